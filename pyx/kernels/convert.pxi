@@ -1,0 +1,246 @@
+# Converting consecutive elements of one input: one decoder and one encoder for each type.
+
+cdef enum:
+    CHUNK = 1024  # elements that are in float32 at once
+    LONG_CHANNEL = 512  # a chunk stops at the end of a channel this long
+    GATHERED = 8192  # bytes gathered at once
+    CHUNK_VECTORS = CHUNK // LANES
+    GATHERED_VECTORS = GATHERED // VEC
+
+# A chunk's scales and zero points: one of each, or one for each element.
+cdef struct Params:
+    bint varies
+    float scale
+    float zero
+    float scales[CHUNK + LANES]
+    float zeros[CHUNK + LANES]
+
+
+cdef inline void set_params(Params* params, const Grid* grid, Py_ssize_t repeat, Py_ssize_t start,
+                            int count) noexcept nogil:
+    cdef Py_ssize_t channel = 0
+    params.varies = False
+    if grid.axis >= 0:
+        channel = start // repeat % grid.channels
+        params.varies = start % repeat + count > repeat
+    params.scale, params.zero = scale_at(grid, channel), zero_at(grid, channel)
+    if params.varies:
+        count += -count & (VEC - 1)
+        spread(grid.scales, grid.channels, channel, repeat, start % repeat, count, params.scales)
+        spread(grid.zeros, grid.channels, channel, repeat, start % repeat, count, params.zeros)
+
+
+cdef void spread(const float* values, Py_ssize_t channels, Py_ssize_t channel, Py_ssize_t repeat,
+                 Py_ssize_t used, Py_ssize_t count, float* out) noexcept nogil:
+    """Write `count` elements' values, starting `used` elements into `channel`."""
+    cdef Py_ssize_t at = 0, end, period = min(channels * repeat, count)
+    while at < period:
+        if repeat == 1:
+            end = min(at + channels - channel, period)
+            memcpy(out + at, values + channel, (end - at) * sizeof(float))
+            channel = 0
+        else:
+            end = min(at + repeat - used, period)
+            while at < end:
+                f_store(out + at, f_splat(values[channel]))
+                at += LANES
+            channel, used = channel + 1 if channel + 1 < channels else 0, 0
+        at = end
+    while at < count:
+        memcpy(out + at, out, min(at, count - at) * sizeof(float))
+        at *= 2
+
+
+cdef inline void decode_as(const char* source, Type type, const Params* params, int count,
+                           char* floats, bint streams) noexcept nogil:
+    cdef vfloat scale = f_splat(params.scale), zero = f_splat(params.zero), x
+    cdef bint varies = params.varies
+    cdef Py_ssize_t vector, at
+    for vector in range(count // LANES):
+        at = vector * LANES
+        x = load_floats(source + at * size_of(type), type)
+        if is_code(type):
+            if varies:
+                scale, zero = f_load(params.scales + at), f_load(params.zeros + at)
+            x = (x - zero) * scale
+        put(floats + 4 * at, v_from_floats(x), streams)
+
+
+cdef void decode(const char* source, Type type, const Params* params, int count, char* floats,
+                 bint streams) noexcept nogil:
+    if type == INT8:
+        decode_as(source, INT8, params, count, floats, streams)
+    elif type == UINT8:
+        decode_as(source, UINT8, params, count, floats, streams)
+    elif type == FLOAT16:
+        decode_as(source, FLOAT16, params, count, floats, streams)
+    else:
+        decode_as(source, type, params, count, floats, streams)
+
+
+cdef inline bint encode_as(const char* floats, Formula formula, bint varies, const Params* params,
+                           int count, char* target, Type type, bint streams) noexcept nogil:
+    cdef vfloat scale = f_splat(params.scale), zero = f_splat(params.zero)
+    cdef vfloat middle = f_splat(middle_code(type)), total = f_splat(0)
+    cdef vfloat codes[4]
+    cdef uint32_t flips = sign_flips(type)
+    cdef Py_ssize_t vector, at, k
+    for vector in range(count // VEC):
+        at = vector * VEC
+        for k in range(4):
+            if varies:
+                scale = f_load(params.scales + at + k * LANES)
+                zero = f_load(params.zeros + at + k * LANES)
+            codes[k] = to_code(f_load(floats + 4 * at + k * VEC), scale, zero, formula, middle)
+        total = total + ((codes[0] + codes[1]) + (codes[2] + codes[3]))
+        if size_of(type) == 1:
+            put(target + at, v_xor(v_pack_int8(codes[0], codes[1], codes[2], codes[3]), flips),
+                streams)
+        else:
+            put(target + 2 * at, v_xor(v_pack_int16(codes[0], codes[1]), flips), streams)
+            put(target + 2 * at + VEC, v_xor(v_pack_int16(codes[2], codes[3]), flips), streams)
+    return not f_any_nan(total)
+
+
+cdef bint encode(const char* floats, Formula formula, const Params* params, int count,
+                 char* target, Type type, bint streams) noexcept nogil:
+    """Returns False if NaN was to become a code."""
+    cdef Py_ssize_t at
+    if type == FLOAT16:
+        for at in range(count // (2 * LANES)):
+            put(target + at * VEC, pack_float16(floats + at * 2 * VEC), streams)
+    elif type == FLOAT64:
+        for at in range(count // (LANES // 2)):
+            put(target + at * VEC, pack_float64(floats + at * (VEC // 2)), streams)
+    elif formula == DIV_EVEN and params.varies:
+        return encode_as(floats, DIV_EVEN, True, params, count, target, type, streams)
+    elif params.varies:
+        return encode_as(floats, formula, True, params, count, target, type, streams)
+    elif formula == DIV_EVEN:
+        return encode_as(floats, DIV_EVEN, False, params, count, target, type, streams)
+    else:
+        return encode_as(floats, formula, False, params, count, target, type, streams)
+    return True
+
+
+cdef inline bint convert_chunk(const Conversion* c, const char* source, Params* decoding,
+                               Params* encoding, int count, char* target,
+                               bint streams) noexcept nogil:
+    """Convert a multiple of VEC elements."""
+    cdef vfloat floats[CHUNK_VECTORS]
+    cdef Formula formula = c.formula
+    streams = streams and <size_t>target % VEC == 0
+    if c.target_type == FLOAT32:
+        decode(source, c.source_type, decoding, count, target, streams)
+        return True
+    if works_on_codes(formula):
+        decoding.scale = encoding.scale = 1
+    if c.source_type != FLOAT32:
+        decode(source, c.source_type, decoding, count, <char*>floats, False)
+        source = <char*>floats
+    if works_on_codes(formula):
+        rescale_codes(c, <float*>floats, count)
+        formula = DIV_AWAY
+    return encode(source, formula, encoding, count, target, c.target_type, streams)
+
+
+cdef inline Py_ssize_t left_in_channel(const Grid* grid, Py_ssize_t repeat,
+                                       Py_ssize_t start) noexcept nogil:
+    return repeat - start % repeat if grid.axis >= 0 and repeat >= LONG_CHANNEL else CHUNK
+
+
+cdef bint convert_directly(const Conversion* c, const Part* part, const char* source,
+                           Py_ssize_t start, Py_ssize_t count, char* target,
+                           bint streams) noexcept nogil:
+    cdef Params decoding, encoding
+    cdef char padded_source[8 * VEC]
+    cdef char padded_target[8 * VEC]
+    cdef int source_size = size_of(c.source_type), target_size = size_of(c.target_type), piece
+    cdef Py_ssize_t done = 0, at
+    cdef bint is_number = True
+    while done < count:
+        piece = min(count - done, CHUNK,
+                    left_in_channel(&c.source, part.source_repeat, start + done),
+                    left_in_channel(&c.target, part.target_repeat, start + done))
+        at = done
+        if piece >= VEC:
+            piece -= piece % VEC
+        elif count >= VEC:  # one whole vector, reaching forwards or back
+            at, piece = min(done, count - VEC), VEC
+        set_params(&decoding, &c.source, part.source_repeat, start + at, piece)
+        set_params(&encoding, &c.target, part.target_repeat, start + at, piece)
+        if piece < VEC:
+            memset(padded_source, 0, sizeof(padded_source))
+            memcpy(padded_source, source + at * source_size, piece * source_size)
+            is_number &= convert_chunk(c, padded_source, &decoding, &encoding, VEC, padded_target,
+                                       False)
+            memcpy(target + at * target_size, padded_target, piece * target_size)
+        else:
+            is_number &= convert_chunk(c, source + at * source_size, &decoding, &encoding, piece,
+                                       target + at * target_size, streams)
+        done = at + piece
+    return is_number
+
+
+cdef inline int source_itemsize(const Job* job, const Conversion* c) noexcept nogil:
+    return job.itemsize if c.route == COPY else size_of(c.source_type)
+
+
+cdef inline bint convert_run(const Job* job, const Part* part, const char* source,
+                             Py_ssize_t start, Py_ssize_t count, char* target,
+                             bint streams) noexcept nogil:
+    cdef const Conversion* c = &job.conversions[part.index]
+    cdef Runs run = Runs(target, 0, source, 0, count, 1)
+    if c.route == DIRECT:
+        return convert_directly(c, part, source, start, count, target, streams)
+    if c.route == TABLE:
+        map_runs(&run, c, streams)
+    else:
+        memcpy(target, source, count * job.itemsize)
+    return True
+
+
+cdef bint convert(const Job* job, const Part* part, Py_ssize_t start, Py_ssize_t count,
+                  char* target, bint streams) noexcept nogil:
+    """Write `count` elements of an input, from `start` on, to `target` in the result's type."""
+    cdef const Conversion* c = &job.conversions[part.index]
+    cdef Py_ssize_t size = source_itemsize(job, c), piece
+    cdef vbyte gathered[GATHERED_VECTORS]
+    cdef View view
+    cdef bint is_number = True
+    view_part(&view, job, part, part.source, size, part.pitch, part.strides_at)
+    # An input that is converted in its own slot has strides, so it is read before it is written.
+    cdef const char* source = contiguous(&view, start * size, count * size)
+    if source and part.strides_at == IN_ROWS:
+        return convert_run(job, part, source, start, count, target, streams)
+    if c.route == COPY and not part.swapped:
+        transfer(&view, start * size, count * size, target, True)
+        return True
+    while count:
+        piece = min(count, GATHERED // size)
+        transfer(&view, start * size, piece * size, <char*>gathered, True)
+        if part.swapped:
+            swap_bytes(<char*>gathered, piece * size, size)
+        is_number &= convert_run(job, part, <char*>gathered, start, piece, target, streams)
+        start, count, target = start + piece, count - piece, target + piece * job.itemsize
+    return is_number
+
+
+cdef uint8_t all_bytes[256]
+all_bytes[:] = list(range(256))
+
+
+cdef void build_table(Conversion* c, uint8_t* entries) noexcept nogil:
+    """Tabulate a per-tensor 8-bit conversion, and see whether a line may stand in for it."""
+    cdef Params decoding, encoding
+    cdef char on_the_line[256]
+    cdef Runs run = Runs(&on_the_line[0], 0, <char*>all_bytes, 0, 256, 1)
+    set_params(&decoding, &c.source, 1, 0, 256)
+    set_params(&encoding, &c.target, 1, 0, 256)
+    convert_chunk(c, <char*>all_bytes, &decoding, &encoding, 256, <char*>entries, False)
+    c.route, c.table, c.is_line = TABLE, entries, USES_LINES
+    if USES_LINES:
+        c.slope = c.source.scale / c.target.scale
+        c.intercept = c.target.zero - middle_code(c.target_type) - <double>c.source.zero * c.slope
+        map_runs(&run, c, False)
+        c.is_line = memcmp(on_the_line, entries, 256) == 0

@@ -1,0 +1,186 @@
+# The float64 reference that `validate` compares with. It calls none of the join's code, so that
+# a fault there cannot hide here; the loops are plain, for the compiler to vectorize.
+
+cdef enum:
+    SPAN = 128  # elements compared at once
+
+ctypedef fused stored:
+    int8_t
+    uint8_t
+    int16_t
+    uint16_t
+    float
+    double
+
+cdef union Wide:
+    double real
+    uint64_t word
+
+# Real values, each with the step and the range of the grid or float type that holds it.
+cdef struct Reals:
+    double value[SPAN]
+    double zero[SPAN]
+    double step[SPAN]
+    double low[SPAN]
+    double high[SPAN]
+
+# One total for each position in a span, so that no loop carries a floating-point sum.
+cdef struct Totals:
+    double max_error[SPAN]
+    double max_steps[SPAN]
+    double signal[SPAN]
+    double noise[SPAN]
+    double is_wrong[SPAN]
+
+cdef double FLOAT32_NOISE = 2.0 ** -23
+
+
+cdef inline void widen(const stored* data, int count, double* out) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        out[i] = data[i]
+
+
+cdef inline void widen_halves(const uint16_t* data, int count, double* out) noexcept nogil:
+    cdef Wide power
+    cdef int i, exponent, fraction
+    cdef double magnitude
+    for i in range(count):
+        exponent, fraction = (data[i] >> 10) & 31, data[i] & 1023
+        power.word = <uint64_t>(1023 - 25 + max(exponent, 1)) << 52
+        magnitude = (fraction + (1024 if exponent else 0)) * power.real
+        magnitude = magnitude if exponent < 31 else NAN if fraction else INFINITY
+        out[i] = -magnitude if data[i] >> 15 else magnitude
+
+
+cdef inline void describe_floats(Type type, int count, Reals* reals) noexcept nogil:
+    cdef bint is_half = type == FLOAT16
+    cdef double epsilon = 2.0 ** -10 if is_half else 2.0 ** -23
+    cdef double finest = 2.0 ** -24 if is_half else 2.0 ** -149
+    cdef double largest = 65504 if is_half else FLT_MAX if type == FLOAT32 else DBL_MAX
+    cdef Wide power
+    cdef int i
+    for i in range(count):
+        power.real = fabs(reals.value[i]) if fabs(reals.value[i]) < largest else largest
+        power.word &= 0x7FFULL << 52
+        reals.step[i] = max(power.real * epsilon, finest)
+        reals.low[i], reals.high[i] = -largest, largest
+
+
+cdef inline void describe_codes(const Values* values, Py_ssize_t start, int count,
+                                Reals* reals) noexcept nogil:
+    cdef Py_ssize_t channel, used
+    cdef double lowest = lowest_code(values.type), highest = highest_code(values.type)
+    cdef int i
+    if values.grid.axis < 0:
+        for i in range(count):
+            reals.step[i], reals.zero[i] = values.grid.scale, values.grid.zero
+    else:
+        channel, used = start // values.repeat % values.grid.channels, start % values.repeat
+        for i in range(count):
+            reals.step[i], reals.zero[i] = values.grid.scales[channel], values.grid.zeros[channel]
+            used += 1
+            if used == values.repeat:
+                channel, used = channel + 1 if channel + 1 < values.grid.channels else 0, 0
+    for i in range(count):
+        reals.low[i] = (lowest - reals.zero[i]) * reals.step[i]
+        reals.high[i] = (highest - reals.zero[i]) * reals.step[i]
+
+
+cdef void read_reals(const Values* values, Py_ssize_t start, int count, bint is_first,
+                     Reals* reals) noexcept nogil:
+    cdef int i
+    if values.type == INT8:
+        widen(<const int8_t*>values.data + start, count, reals.value)
+    elif values.type == UINT8:
+        widen(<const uint8_t*>values.data + start, count, reals.value)
+    elif values.type == INT16:
+        widen(<const int16_t*>values.data + start, count, reals.value)
+    elif values.type == UINT16:
+        widen(<const uint16_t*>values.data + start, count, reals.value)
+    elif values.type == FLOAT16:
+        widen_halves(<const uint16_t*>values.data + start, count, reals.value)
+    elif values.type == FLOAT32:
+        widen(<const float*>values.data + start, count, reals.value)
+    else:
+        widen(<const double*>values.data + start, count, reals.value)
+    if is_float(values.type):
+        describe_floats(values.type, count, reals)
+        return
+    if is_first or values.grid.axis >= 0:
+        describe_codes(values, start, count, reals)
+    for i in range(count):
+        reals.value[i] = (reals.value[i] - reals.zero[i]) * reals.step[i]
+
+
+cdef inline int64_t compare_span(const Reals* given, const Reals* result, const Reals* reference,
+                                 bint has_reference, int count, double tolerance, double slack,
+                                 Totals* totals, Errors* errors) noexcept nogil:
+    """Add one span to the totals, and return how many of its values are wrong."""
+    cdef int64_t wrongs = 0, changed = 0, clipped = 0, zeroed = 0, same, lost_before, wrong
+    cdef double want, got, size, step, error, allowed, reachable, own_margin
+    cdef int i
+    for i in range(count):
+        want, got = reference.value[i] if has_reference else given.value[i], result.value[i]
+        same = (got == want) | (got != got) & (want != want)
+        size = fabs(want) if fabs(want) < INFINITY else 0
+        error = 0 if same else fabs(got - want)
+        error = error if error < INFINITY else INFINITY
+        step, lost_before = result.step[i], 0
+        if has_reference:
+            step += given.step[i] / 2
+            own_margin = given.step[i] / 2 + 2 * FLOAT32_NOISE * size
+            lost_before = (want < given.low[i] - own_margin) | (want > given.high[i] + own_margin)
+        allowed = max(tolerance * step + slack * size, FLOAT32_NOISE / 2 * size)
+        reachable = min(max(want, result.low[i]), result.high[i])
+        clipped += (1 - same) & (
+            lost_before | (fabs(want - reachable) > allowed) | (fabs(got) == INFINITY))
+        got = min(max(got, result.low[i]), result.high[i])  # a float's overflow is its clipping
+        wrong = (1 - same) & (1 - lost_before) & (1 - (fabs(got - reachable) <= allowed))
+        wrongs += wrong
+        changed += error > FLOAT32_NOISE * size
+        zeroed += (got == 0) & (want != 0)
+        totals.is_wrong[i] = 1.0 if wrong else 0.0
+        totals.max_error[i] = max(totals.max_error[i], error)
+        totals.max_steps[i] = max(totals.max_steps[i], error / step)
+        totals.signal[i] += size * size
+        totals.noise[i] += error * error
+    errors.changed += changed
+    errors.clipped += clipped
+    errors.zeroed += zeroed
+    return wrongs
+
+
+cdef void measure_errors(const Values* given, const Values* result, const Values* reference,
+                         Py_ssize_t first, Py_ssize_t end, double tolerance,
+                         Errors* errors) noexcept nogil:
+    """Compare elements `first` to `end` of `result` with `reference`, or else with `given`."""
+    cdef Reals given_reals, result_reals, reference_reals
+    cdef Totals totals
+    cdef double slack = 2 * FLOAT32_NOISE if is_code(result.type) else 0
+    cdef Py_ssize_t span, start
+    cdef int count, i
+    cdef int64_t wrongs
+    memset(&totals, 0, sizeof(totals))
+    errors[0] = Errors(0, 0, 0, 0, 0, 0, 0, -1)
+    for span in range((end - first + SPAN - 1) // SPAN):
+        start = first + span * SPAN
+        count = min(SPAN, end - start)
+        read_reals(given, start, count, start == first, &given_reals)
+        read_reals(result, start, count, start == first, &result_reals)
+        if reference:
+            read_reals(reference, start, count, start == first, &reference_reals)
+            wrongs = compare_span(&given_reals, &result_reals, &reference_reals, True, count,
+                                  tolerance, slack, &totals, errors)
+        else:
+            wrongs = compare_span(&given_reals, &result_reals, NULL, False, count,
+                                  tolerance, slack, &totals, errors)
+        if wrongs and errors.first_wrong < 0:
+            for i in reversed(range(count)):
+                if totals.is_wrong[i]:
+                    errors.first_wrong = start + i
+    for i in range(SPAN):
+        errors.max_error = max(errors.max_error, totals.max_error[i])
+        errors.max_steps = max(errors.max_steps, totals.max_steps[i])
+        errors.signal += totals.signal[i]
+        errors.noise += totals.noise[i]

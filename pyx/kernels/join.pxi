@@ -1,0 +1,116 @@
+# One thread's share of a join: tiles of rows, input by input, or woven if the rows are narrow.
+# Functions that return an index give that of an input that holds NaN, or -1.
+
+cdef enum:
+    TILE = 16384  # bytes of the result that stay in the cache while each input adds its runs
+    STAGED = 8192  # bytes converted at once on their way to a scattered slot
+    STAGED_VECTORS = STAGED // VEC
+    LONG_RUN = 1024  # bytes; such a run is converted straight into its slot
+    FUSED_RUN = VEC + 3 * VEC * (LOOKUP_COST > 1)  # shorter runs waste look-ups on their ends
+    WOVEN_ROWS = 256  # fewer do not repay the planning
+
+
+cdef bint deliver(const Job* job, const Part* part, const View* slot, Py_ssize_t start,
+                  Py_ssize_t count) noexcept nogil:
+    """Convert consecutive elements of an input into its slot."""
+    cdef vbyte stage[STAGED_VECTORS]
+    cdef Py_ssize_t size = job.itemsize, piece
+    cdef char* target = contiguous(slot, start * size, count * size)
+    if target:
+        return convert(job, part, start, count, target, job.streams)
+    while count:
+        piece = count if count * size <= STAGED else STAGED // size
+        if not convert(job, part, start, piece, <char*>stage, False):
+            return False
+        transfer(slot, start * size, piece * size, <char*>stage, False)
+        start, count = start + piece, count - piece
+    return True
+
+
+cdef bint place_converted(const Job* job, const Part* part, Py_ssize_t row, Py_ssize_t rows,
+                          Py_ssize_t first, Py_ssize_t width) noexcept nogil:
+    cdef View slot
+    cdef Py_ssize_t i
+    view_part(&slot, job, part, part.slot, job.itemsize, job.pitch, job.strides_at)
+    if width == part.run and (slot.ndim == 0 or width * job.itemsize < LONG_RUN):
+        return deliver(job, part, &slot, row * width, rows * width)
+    for i in range(row, row + rows):
+        if not deliver(job, part, &slot, i * part.run + first, width):
+            return False
+    return True
+
+
+cdef inline bint place(const Job* job, const Part* part, Py_ssize_t row, Py_ssize_t rows,
+                       Py_ssize_t first, Py_ssize_t width) noexcept nogil:
+    """Write `width` elements of an input's runs, from `first` on, in `rows` rows."""
+    cdef const Conversion* c = &job.conversions[part.index]
+    cdef Runs runs
+    if (part.strides_at != IN_ROWS or job.strides_at != IN_ROWS or c.route == DIRECT
+            or c.route == TABLE and width < FUSED_RUN):
+        return place_converted(job, part, row, rows, first, width)
+    runs = Runs(<char*>part.slot + row * job.pitch + first * job.itemsize, job.pitch,
+                <char*>part.source + row * part.pitch + first * job.itemsize, part.pitch,
+                width * job.itemsize, rows)
+    if c.route == COPY:
+        copy_runs(runs, job.streams)
+    else:
+        map_runs(&runs, c, job.streams)
+    return True
+
+
+cdef Py_ssize_t join_tiles(const Job* job, const Part* parts, Share share) noexcept nogil:
+    cdef Py_ssize_t row = share.first_row, rows = share.end_row - row, i, first, end
+    cdef Py_ssize_t row_bytes = job.row_length * job.itemsize
+    if job.count > 1 and rows > 1 and rows * row_bytes > TILE:
+        # With very many inputs, a tile grows until each has enough work to repay its visit.
+        rows = max(max(TILE, 256 * job.count) // row_bytes, 1)
+    while row < share.end_row:
+        rows = min(rows, share.end_row - row)
+        for i in range(job.count):
+            first = max(share.first_column - parts[i].offset, 0)
+            end = min(share.end_column - parts[i].offset, parts[i].run)
+            if first < end and not place(job, &parts[i], row, rows, first, end - first):
+                return parts[i].index
+        row += rows
+    return -1
+
+
+cdef inline bint may_weave(const Job* job, const Part* parts, const Share* share) noexcept nogil:
+    cdef Py_ssize_t i, covered = 0
+    if (not SHUFFLE_REACH or share.end_row - share.first_row < WOVEN_ROWS
+            or not 1 < job.count <= MAX_STRANDS or job.strides_at != IN_ROWS
+            or job.pitch != job.row_length * job.itemsize or job.pitch > MAX_COLUMNS * VEC):
+        return False
+    for i in range(job.count):
+        covered += parts[i].run
+    return covered == job.row_length == share.end_column - share.first_column
+
+
+cdef Py_ssize_t join_narrow(const Job* job, const Part* parts, Share share) noexcept nogil:
+    cdef Weave weave
+    if not plan_weave(&weave, job, parts):
+        return join_tiles(job, parts, share)
+    cdef Py_ssize_t first = max(share.first_row, weave.margin if PIVOT else 0), row
+    for row in range(first, first + weave.block_rows):
+        if (parts[0].slot + row * job.pitch) % VEC == 0:
+            first = row
+            break
+    cdef Py_ssize_t end = min(share.end_row, job.rows - weave.margin)
+    cdef Py_ssize_t blocks = max(end - first, 0) // weave.block_rows
+    if blocks == 0:
+        return join_tiles(job, parts, share)
+    end = first + blocks * weave.block_rows
+    return max(join_tiles(job, parts, Share(share.first_row, first, 0, job.row_length)),
+               weave_rows(&weave, job, parts, first, blocks),
+               join_tiles(job, parts, Share(end, share.end_row, 0, job.row_length)))
+
+
+cdef Py_ssize_t join(const Job* job, const Part* parts, const Share* share) noexcept nogil:
+    cdef Py_ssize_t nan_input
+    if may_weave(job, parts, share):
+        nan_input = join_narrow(job, parts, share[0])
+    else:
+        nan_input = join_tiles(job, parts, share[0])
+    if job.streams:
+        v_fence()
+    return nan_input

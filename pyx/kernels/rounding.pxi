@@ -1,0 +1,69 @@
+# The rounding formulas of docs/arithmetic.md. Tables and direct conversion both come here.
+
+cdef enum:
+    SATURATING = 1 << 17  # beyond every code, whatever the zero point
+    ROUNDER = 3 << 22  # adding this to a float32 rounds it to an integer, ties to even
+
+
+cdef inline vfloat to_code(vfloat x, vfloat scale, vfloat zero, Formula formula,
+                           vfloat middle) noexcept nogil:
+    """The codes of `x` less `middle`, before they are clamped. NaN stays NaN."""
+    cdef vfloat steps
+    if formula == DIV_EVEN or formula == DIV_AWAY:
+        steps = x / scale
+    elif formula == MUL_EVEN:
+        steps = x * f_unless_zero(f_splat(1) / scale, x)  # 0 * infinity would be NaN
+    else:
+        steps = f_fma(x, f_unless_zero(f_splat(1) / scale, x), zero)
+        zero = f_splat(0)
+    steps = f_min(f_splat(SATURATING), f_max(f_splat(-SATURATING), steps))
+    if formula == DIV_AWAY:
+        # A tie's last bit is clear, so this moves ties outwards and nothing onto or over one.
+        steps = f_set_last_bit(steps)
+    return (steps + f_splat(ROUNDER)) + (zero - middle - f_splat(ROUNDER))
+
+
+cdef inline bint works_on_codes(Formula formula) noexcept nogil:
+    """Whether the formula needs `rescale_codes`, because it never forms the real value."""
+    return formula >= AFFINE_AWAY
+
+
+cdef void rescale_codes(const Conversion* conversion, float* d, int count) noexcept nogil:
+    """Turn distances from the input's zero point into output steps, to be rounded away."""
+    if conversion.formula == AFFINE_AWAY:
+        affine(d, count, conversion.source.scale, conversion.source.zero, conversion.target.scale)
+    elif conversion.formula == Q31_DOUBLE:
+        q31_double(d, count, <double>conversion.source.scale / conversion.target.scale)
+    else:
+        q8_up(d, count, conversion.source.scale / conversion.target.scale)
+
+
+cdef void affine(float* d, int count, float scale, float zero, float target_scale) noexcept nogil:
+    cdef float ratio = min(scale * (<float>1 / target_scale), <float>SATURATING)
+    cdef float bias = -zero * ratio
+    cdef int i
+    for i in range(count):
+        d[i] = (d[i] + zero) * ratio + bias
+
+
+cdef void q31_double(float* d, int count, double ratio) noexcept nogil:
+    cdef int exponent, i
+    cdef int64_t multiplier = llround(frexp(min(ratio, <double>SATURATING), &exponent) * 2.0 ** 31)
+    if multiplier == 1LL << 31:
+        multiplier //= 2
+        exponent += 1
+    if exponent < -31:
+        multiplier = exponent = 0
+    cdef int32_t gain = 1 << max(exponent, 0), shift = max(-exponent, 0)
+    cdef int32_t half = (1LL << shift) >> 1, high, magnitude
+    for i in range(count):
+        high = (<int64_t>(<int32_t>d[i] * gain) * <int32_t>multiplier + (1 << 30)) >> 31
+        magnitude = ((high if high > 0 else -high) + half) >> shift
+        d[i] = magnitude if high > 0 else -magnitude
+
+
+cdef void q8_up(float* d, int count, float ratio) noexcept nogil:
+    cdef int32_t multiplier = <int32_t>rintf(256 * ratio)
+    cdef int i
+    for i in range(count):
+        d[i] = (<int32_t>d[i] * multiplier + 128) >> 8

@@ -1,0 +1,51 @@
+# What an instruction set's simd.h provides. Pointers need no alignment, except v_stream's.
+from libc.stdint cimport uint8_t, uint32_t
+
+
+cdef extern from "simd.h" nogil:
+    const char* ISA
+    enum:
+        VEC  # bytes in a vector
+        LANES  # floats in a vector
+        SHUFFLE_REACH  # v_pick moves bytes within blocks this long: VEC, VEC / 2, or 0 without one
+        HAS_FLOAT16  # whether f_load_float16 and v_pack_float16 exist
+        LOOKUP_COST  # the time of a table look-up, in copies
+
+    ctypedef struct vbyte:
+        pass
+    ctypedef struct vtable:
+        pass
+    ctypedef float vfloat  # LANES floats; the C compiler gives it + - * /
+
+    vbyte v_zero()
+    vbyte v_load(const void* p)
+    void v_store(void* p, vbyte v)
+    void v_stream(void* p, vbyte v)  # an aligned store that bypasses the cache, until v_fence
+    void v_fence()
+    void v_prefetch(const void* p, Py_ssize_t ahead)
+    vbyte v_xor(vbyte v, uint32_t bits)
+    # Byte i becomes source[index[i]], unless index[i] is 255. Bytes to be replaced must be zero.
+    vbyte v_pick(vbyte into, vbyte source, vbyte index)
+    vtable v_table(const uint8_t* entries)
+    vbyte v_lookup(vtable table, vbyte v)
+
+    # These round to even; the integer ones saturate for magnitudes under 2^31.
+    vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d)
+    vbyte v_pack_int16(vfloat a, vfloat b)
+    vbyte v_pack_float16(vfloat a, vfloat b)
+    vbyte v_from_floats(vfloat x)
+
+    vfloat f_splat(float x)
+    vfloat f_load(const void* p)
+    vfloat f_load_int8(const void* p)
+    vfloat f_load_uint8(const void* p)
+    vfloat f_load_int16(const void* p)
+    vfloat f_load_uint16(const void* p)
+    vfloat f_load_float16(const void* p)
+    void f_store(void* p, vfloat x)
+    vfloat f_min(vfloat a, vfloat b)  # NaN where b is
+    vfloat f_max(vfloat a, vfloat b)  # NaN where b is
+    vfloat f_fma(vfloat a, vfloat b, vfloat c)
+    vfloat f_set_last_bit(vfloat x)
+    vfloat f_unless_zero(vfloat x, vfloat gate)  # x, or zero where gate is zero
+    bint f_any_nan(vfloat x)

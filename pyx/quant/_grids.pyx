@@ -1,0 +1,256 @@
+"""Step two of a join: choose the result's grid."""
+cimport numpy as cnp
+from libc.float cimport FLT_MIN
+from libc.math cimport isfinite
+
+from kernels.interface cimport INT8, INT16, OTHER, is_float, scale_at, size_of, zero_at
+from quant._arrays cimport elements_in, ndim_of, shape_of
+from quant._operands cimport (
+    CONCAT, NOWHERE, Operand, describe, grid_of, input_axis, length_along, result_axis,
+)
+from quant._params cimport code_type, cover, dtype_of, per_axis, per_tensor
+from quant._scan cimport Range, range_at, value_range
+
+cnp.import_array()
+
+
+def shared_qparams(tensors, dtype=None, *, observed=False):
+    """The grid that a join of `tensors` would choose. It is never refused.
+
+    With `observed`, it covers the values present rather than the inputs' ranges. Per-axis inputs
+    give a grid for each channel.
+    """
+    cdef Operands inputs = describe(tensors)
+    cdef Type type = widest_type(inputs) if dtype is None else code_type(dtype)
+    cdef Geometry geometry
+    cdef Py_ssize_t index
+    cdef const Operand* item
+    geometry.kind, geometry.axis = CONCAT, -1
+    cdef int axis = channel_axis(inputs, &geometry)
+    lengths = []
+    for index in range(inputs.count):
+        item = &inputs.items[index]
+        if not item.qparams and not is_float(item.type):
+            raise TypeError(f"input {index} is plain {(<object>item.array).dtype}; it must be a "
+                            "QTensor or a float array")
+        if axis >= ndim_of(item.array):
+            raise ValueError(f"input {index} has no axis {axis}, where another has its channels")
+        if axis >= 0:
+            lengths.append(shape_of(item.array)[axis])
+    if len(set(lengths)) > 1:  # only the join axis can differ
+        geometry.axis, geometry.shape[axis] = axis, sum(lengths)
+    elif lengths:
+        geometry.shape[axis] = lengths[0]
+    return shared_grid(inputs, &geometry, type, axis,
+                       value_ranges(inputs, &geometry, axis, observed))
+
+
+cdef inline bint is_empty(const Operand* item) noexcept:
+    return elements_in(item.array) == 0
+
+
+cdef bint all_empty(Operands inputs) noexcept:
+    cdef Py_ssize_t index
+    for index in range(inputs.count):
+        if not is_empty(&inputs.items[index]):
+            return False
+    return True
+
+
+cdef Type widest_type(Operands inputs) noexcept:
+    """The quantized inputs' code type, or the signed type of the widest if they are mixed."""
+    cdef Type type = OTHER
+    cdef const Operand* item
+    cdef Py_ssize_t index
+    cdef bint counts_empty = all_empty(inputs)
+    for index in range(inputs.count):
+        item = &inputs.items[index]
+        if item.qparams and item.type != type and (counts_empty or not is_empty(item)):
+            if type == OTHER:
+                type = item.type
+            else:
+                type = INT16 if max(size_of(type), size_of(item.type)) == 2 else INT8
+    return INT8 if type == OTHER else type
+
+
+cdef QParams common_grid(Operands inputs, Type type):
+    """The per-tensor grid that every input is on, if there is one and `type` allows it."""
+    cdef Py_ssize_t index
+    if inputs.quantized < inputs.count:
+        return None
+    cdef QParams first = <QParams>inputs.items[0].qparams
+    if first.grid.axis >= 0 or type != OTHER and type != first.type:
+        return None
+    for index in range(1, inputs.count):
+        if not first.equals(<QParams>inputs.items[index].qparams):
+            return None
+    return first
+
+
+cdef int channel_axis(Operands inputs, const Geometry* geometry) noexcept:
+    """The result's axis on which all per-axis inputs have their channels, or -1."""
+    cdef int found = -1, axis
+    cdef const Operand* item
+    cdef Py_ssize_t index
+    cdef bint counts_empty = all_empty(inputs)
+    for index in range(inputs.count):
+        item = &inputs.items[index]
+        if item.qparams and grid_of(item).axis >= 0 and (counts_empty or not is_empty(item)):
+            axis = result_axis(geometry, grid_of(item).axis)
+            if found >= 0 and axis != found:
+                return -1
+            found = axis
+    return found
+
+
+cdef dict value_ranges(Operands inputs, const Geometry* geometry, int axis, bint of_codes):
+    """By index, the ranges of the inputs whose values decide: floats, and perhaps codes."""
+    cdef Py_ssize_t index
+    cdef const Operand* item
+    if inputs.quantized == inputs.count and not of_codes:
+        return None
+    ranges = {}
+    for index in range(inputs.count):
+        item = &inputs.items[index]
+        if (of_codes or not item.qparams) and not is_empty(item):
+            if inputs.residences & NOWHERE:
+                raise ValueError(f"choosing a grid needs the values of input {index}, which a "
+                                 "plan or a spec does not have; pass qparams=")
+            ranges[index] = finite_range(inputs.tensor(index), input_axis(geometry, axis), index)
+    return ranges
+
+
+cdef cnp.ndarray finite_range(object tensor, int axis, Py_ssize_t index):
+    cdef cnp.ndarray bounds = value_range(tensor, axis)
+    cdef Py_ssize_t channel
+    cdef Range span
+    for channel in range(cnp.PyArray_DIM(bounds, 1)):
+        span = range_at(bounds, channel)
+        if span.low != span.low or span.high != span.high:
+            raise ValueError(f"input {index} holds NaN, which no code stands for")
+        if not (isfinite(span.low) and isfinite(span.high)):
+            raise ValueError(f"input {index} holds infinity, so no grid covers it; "
+                             "pass qparams= to let it saturate")
+    return bounds
+
+
+cdef inline Range channel_range(const Operand* item, Py_ssize_t channel) noexcept:
+    cdef double scale = scale_at(grid_of(item), channel), zero = zero_at(grid_of(item), channel)
+    if scale <= FLT_MIN:  # padding
+        return Range(0, 0)
+    return Range((lowest_code(item.type) - zero) * scale, (highest_code(item.type) - zero) * scale)
+
+
+cdef inline void unite(Range* whole, Range part) noexcept:
+    whole.low, whole.high = min(whole.low, part.low), max(whole.high, part.high)
+
+
+cdef int choose_channel(Operands inputs, Py_ssize_t first, Py_ssize_t end, Py_ssize_t channel,
+                        Type type, dict ranges, Grid* chosen) except -1:
+    """The shared grid of some inputs on one channel, or on all of them if `channel` is -1."""
+    cdef Range whole = Range(0, 0), own
+    cdef const Operand* item
+    cdef Py_ssize_t index, other
+    cdef float scale, zero
+    cdef bint counts_empty = end - first == 1 or all_empty(inputs), found = False
+    for index in range(first, end):
+        item = &inputs.items[index]
+        if ranges is not None and index in ranges:
+            unite(&whole, range_at(ranges[index], max(channel, 0)))
+        elif not item.qparams or not counts_empty and is_empty(item):
+            continue
+        elif channel >= 0 or grid_of(item).axis < 0:
+            unite(&whole, channel_range(item, channel))
+        else:
+            for other in range(grid_of(item).channels):
+                unite(&whole, channel_range(item, other))
+    # An input's own grid, if it will do, lets that input be copied exactly.
+    for index in range(first, end):
+        item = &inputs.items[index]
+        if (not item.qparams or item.type != type or channel < 0 <= grid_of(item).axis
+                or not counts_empty and is_empty(item) or ranges is not None and index in ranges):
+            continue
+        own = channel_range(item, channel)
+        scale, zero = scale_at(grid_of(item), channel), zero_at(grid_of(item), channel)
+        if (own.low - scale / 2.0 <= whole.low and whole.high <= own.high + scale / 2.0
+                and (not found or scale > chosen.scale
+                     or scale == chosen.scale and zero < chosen.zero)):
+            chosen.scale, chosen.zero, found = scale, zero, True
+    return 0 if found else cover(whole.low, whole.high, type, False, chosen)
+
+
+cdef class Channels:
+    """Per-axis parameters under construction."""
+
+    cdef cnp.ndarray scales, zeros
+    cdef Py_ssize_t count
+
+    def __cinit__(self, cnp.npy_intp length):
+        self.scales = cnp.PyArray_EMPTY(1, &length, cnp.NPY_FLOAT, False)
+        self.zeros = cnp.PyArray_EMPTY(1, &length, cnp.NPY_FLOAT, False)
+
+    cdef void append(self, float scale, float zero) noexcept:
+        (<float*>cnp.PyArray_DATA(self.scales))[self.count] = scale
+        (<float*>cnp.PyArray_DATA(self.zeros))[self.count] = zero
+        self.count += 1
+
+
+cdef QParams shared_grid(Operands inputs, const Geometry* geometry, Type type, int axis,
+                         dict ranges):
+    """The grid for a join, per channel along the result's `axis` unless that is -1."""
+    cdef Grid grid
+    cdef Py_ssize_t index, channel
+    cdef const Operand* item
+    if axis < 0:
+        choose_channel(inputs, 0, inputs.count, -1, type, ranges, &grid)
+        return per_tensor(grid.scale, grid.zero, type)
+    cdef Channels channels = Channels(geometry.shape[axis])
+    if axis != geometry.axis:
+        for channel in range(geometry.shape[axis]):
+            choose_channel(inputs, 0, inputs.count, channel, type, ranges, &grid)
+            channels.append(grid.scale, grid.zero)
+        return per_axis(channels.scales, channels.zeros, type, axis)
+    for index in range(inputs.count):  # each channel belongs to one input
+        item = &inputs.items[index]
+        for channel in range(length_along(geometry, item)):
+            if (item.qparams and holds_all_codes(type, item.type)
+                    and (ranges is None or index not in ranges)):
+                channels.append(scale_at(grid_of(item), channel),
+                                zero_at(grid_of(item), channel) + code_shift(item.type, type))
+            else:
+                choose_channel(inputs, index, index + 1, channel, type, ranges, &grid)
+                channels.append(grid.scale, grid.zero)
+    return per_axis(channels.scales, channels.zeros, type, axis)
+
+
+cdef QParams grid_for_values(object data, Type type, int axis, bint symmetric):
+    """The grid that spans one float array."""
+    cdef cnp.ndarray bounds = finite_range(data, axis, 0)
+    cdef Grid grid
+    cdef Range span = range_at(bounds, 0) if axis < 0 else Range(0, 0)
+    cdef Py_ssize_t channel
+    if axis < 0:
+        cover(span.low, span.high, type, symmetric, &grid)
+        return per_tensor(grid.scale, grid.zero, type)
+    cdef Channels channels = Channels(cnp.PyArray_DIM(bounds, 1))
+    for channel in range(cnp.PyArray_DIM(bounds, 1)):
+        span = range_at(bounds, channel)
+        cover(span.low, span.high, type, symmetric, &grid)
+        channels.append(grid.scale, grid.zero)
+    return per_axis(channels.scales, channels.zeros, type, axis)
+
+
+cdef str why_not_kept(Operands inputs, const Geometry* geometry, Type type):
+    """What stops `qparams="keep"` into codes of `type`, or None."""
+    cdef Py_ssize_t index
+    cdef const Operand* item
+    for index in range(inputs.count):
+        item = &inputs.items[index]
+        if not item.qparams:
+            return f"input {index} is a float array, which has no step to keep"
+        if grid_of(item).axis >= 0 and result_axis(geometry, grid_of(item).axis) != geometry.axis:
+            return (f"input {index} has its scales on axis {grid_of(item).axis}, "
+                    "and a result can have them only on the join axis")
+        if not holds_all_codes(type, item.type) and not is_empty(item):
+            return f"input {index} is {dtype_of(item.type)}, too wide for {dtype_of(type)}"
+    return None

@@ -1,0 +1,3 @@
+from kernels.interface cimport Kernels
+
+cdef const Kernels* kernels

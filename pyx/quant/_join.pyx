@@ -1,0 +1,87 @@
+"""The public calls. Each is a join: a conversion is a join of one input."""
+import numpy as np
+
+from kernels.interface cimport is_float
+from quant._arrays cimport ndim_of
+from quant._grids cimport grid_for_values
+from quant._operands cimport CONCAT, CONVERT, STACK, Kind, Operand, Operands, describe, read_out
+from quant._params cimport QParams, code_type
+from quant._recipe cimport prepare
+from quant._run cimport run
+from quant._tensor cimport QTensor, as_array, find_axis
+
+cdef object FLOAT32 = np.dtype(np.float32)
+
+
+def concat(tensors, axis=0, *, qparams=None, dtype=None, rounding="onnx", out=None):
+    """Join QTensors or arrays along an existing axis.
+
+    Inputs on different grids are converted to one that covers them all; if that would collapse
+    an input, `PrecisionLossError` is raised. `qparams` sets the grid instead, or is "keep" for a
+    lossless result with scales along the join axis. A float `dtype` dequantizes. `out`, an array
+    or a QTensor, is filled and returned. `rounding` is one of `ROUNDINGS`.
+    """
+    if axis is None:
+        tensors, axis = [(t if isinstance(t, QTensor) else as_array(t)).reshape(-1)
+                         for t in tensors], 0
+    return join(describe(tensors), CONCAT, axis, qparams, dtype, rounding, out)
+
+
+def stack(tensors, axis=0, *, qparams=None, dtype=None, rounding="onnx", out=None):
+    """Join QTensors or arrays of one shape along a new axis. The options are `concat`'s."""
+    return join(describe(tensors), STACK, axis, qparams, dtype, rounding, out)
+
+
+def quantize(x, qparams=None, *, dtype=None, axis=None, symmetric=False, rounding="onnx",
+             out=None):
+    """Floats as a QTensor: on `qparams`, on the grid of `out`, or on one that spans them.
+
+    `dtype` (int8, unless `out` says otherwise), `axis` and `symmetric` shape a chosen grid.
+    """
+    cdef Operands inputs = describe((x,))
+    cdef const Operand* item = &inputs.items[0]
+    if item.qparams or not is_float(item.type):
+        found = "a QTensor; use requantize" if item.qparams else (<object>item.array).dtype
+        raise TypeError(f"quantize takes float16, float32 or float64, but the input is {found}")
+    if qparams is not None:
+        dtype = None
+    elif not isinstance(out, QTensor):
+        if dtype is None:
+            dtype = "int8" if out is None else as_array(out).dtype
+        qparams = grid_for_values(inputs.tensor(0), code_type(dtype),
+                                  -1 if axis is None else find_axis(axis, ndim_of(item.array)),
+                                  symmetric)
+        dtype = None
+    return join(inputs, CONVERT, None, qparams, dtype, rounding, out)
+
+
+def dequantize(t, dtype=None, *, out=None):
+    """The real values of a QTensor, as float32 unless `dtype` or `out` says otherwise."""
+    if dtype is not None:
+        dtype = np.dtype(dtype)
+    else:
+        dtype = FLOAT32 if out is None else (out if isinstance(out, QTensor)
+                                             else as_array(out)).dtype
+    if dtype is not FLOAT32 and dtype.kind != "f":
+        raise TypeError(f"dequantize gives floats, but dtype or out is {dtype}")
+    return join(quantized(t, "dequantize"), CONVERT, None, None, dtype, "onnx", out)
+
+
+def requantize(t, qparams, *, rounding="onnx", out=None):
+    """A QTensor's values on the grid `qparams`."""
+    if not isinstance(qparams, QParams):
+        raise TypeError(f"qparams is {qparams!r}; it must be a QParams")
+    return join(quantized(t, "requantize"), CONVERT, None, qparams, None, rounding, out)
+
+
+cdef Operands quantized(object tensor, str caller):
+    if not isinstance(tensor, QTensor):
+        raise TypeError(f"{caller} takes a QTensor, not {type(tensor).__name__}")
+    return describe((tensor,))
+
+
+cdef inline object join(Operands inputs, Kind kind, object axis, object qparams, object dtype,
+                        object rounding, object out):
+    cdef Operand out_item
+    cdef const Operand* given = read_out(inputs, out, &out_item)
+    return run(prepare(inputs, kind, axis, qparams, dtype, rounding, given), inputs, out, given)

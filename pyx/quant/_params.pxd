@@ -1,0 +1,20 @@
+cimport cython
+cimport numpy as cnp
+
+from kernels.interface cimport Grid, Type
+
+
+@cython.final
+cdef class QParams:
+    cdef Grid grid
+    cdef Type type
+    cdef cnp.ndarray scales, zeros  # float32, behind a per-axis grid's pointers
+
+    cdef bint equals(self, QParams other) noexcept
+    cdef QParams along(self, int axis)
+
+cdef cnp.dtype dtype_of(Type type)
+cdef Type code_type(object dtype) except *
+cdef QParams per_tensor(float scale, float zero, Type type)
+cdef QParams per_axis(cnp.ndarray scales, cnp.ndarray zeros, Type type, int axis)
+cdef int cover(double low, double high, Type type, bint symmetric, Grid* grid) except -1

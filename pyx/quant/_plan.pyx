@@ -1,0 +1,142 @@
+"""Plans: joins that are checked once and run many times."""
+import operator
+
+import numpy as np
+
+import quant
+
+cimport cython
+
+from kernels.interface cimport COPY, MAX_DIMS, OTHER
+from quant._arrays cimport descr_of, ndim_of, shape_of
+from quant._memory cimport allocate, sort_axes
+from quant._operands cimport (
+    CONCAT, HOST, STACK, Kind, Operand, Operands, describe, has_shape, read_out,
+)
+from quant._params cimport QParams
+from quant._recipe cimport Recipe, prepare
+from quant._run cimport run, slots
+from quant._tensor cimport QTensor, TensorSpec, wrap
+
+
+def plan_concat(specs, axis=0, *, qparams=None, dtype=None, rounding="onnx", alignment=None):
+    """Plan `concat` for tensors like `specs`, each a tensor or a TensorSpec.
+
+    A plan never looks at values, so it judges collapse on levels alone. `alignment` pads the last
+    axis of the result's storage to a multiple of that many elements.
+    """
+    return make_plan(specs, CONCAT, axis, qparams, dtype, rounding, alignment)
+
+
+def plan_stack(specs, axis=0, *, qparams=None, dtype=None, rounding="onnx", alignment=None):
+    """Plan `stack`, as `plan_concat` plans `concat`."""
+    return make_plan(specs, STACK, axis, qparams, dtype, rounding, alignment)
+
+
+cdef Plan make_plan(specs, Kind kind, axis, qparams, dtype, rounding, alignment):
+    if alignment is not None and operator.index(alignment) < 1:
+        raise ValueError(f"alignment is {alignment}; it must be at least 1")
+    cdef Operands given = describe(specs)
+    cdef Operands inputs = describe([given.spec(index) for index in range(given.count)])
+    cdef Plan plan = Plan.__new__(Plan)
+    plan.recipe = recipe = prepare(inputs, kind, axis, qparams, dtype, rounding, NULL)
+    plan.output = TensorSpec(recipe.shape, recipe.dtype, recipe.qparams, recipe.layout)
+    plan.alignment = alignment or 0
+    sort_axes(&recipe.geometry, given.items, given.count, True, plan.order)
+    return plan
+
+
+@cython.final
+cdef class Plan:
+    """A join of fixed shapes, dtypes and grids. Several threads may share one."""
+
+    cdef Recipe recipe
+    cdef readonly TensorSpec output
+    cdef Py_ssize_t alignment
+    cdef int order[MAX_DIMS]
+
+    def __init__(self):
+        raise TypeError("a Plan comes from plan_concat or plan_stack")
+
+    def __call__(self, tensors, out=None):
+        """Join `tensors`. A plain array stands for codes on the planned grid."""
+        return self.call(tensors, out)
+
+    cdef object call(self, object tensors, object out):
+        cdef Operands inputs = describe(tensors)
+        cdef Operand out_item
+        self.check_inputs(inputs)
+        if out is None and self.alignment:
+            if inputs.residences != HOST:
+                raise ValueError("alignment= is for results on the host")
+            out = self.empty()
+        cdef const Operand* given = read_out(inputs, out, &out_item)
+        if given:
+            self.recipe.check_out(given)
+        return run(self.recipe, inputs, out, given)
+
+    cdef inline int check_inputs(self, Operands inputs) except -1:
+        cdef Operands planned = self.recipe.inputs
+        cdef Py_ssize_t index
+        if inputs.count != planned.count:
+            raise ValueError(f"there are {inputs.count} inputs, but the plan has {planned.count}")
+        for index in range(inputs.count):
+            if not is_like(&inputs.items[index], &planned.items[index]):
+                raise ValueError(f"input {index} is {inputs.spec(index)}, but the plan is for "
+                                 f"{planned.tensors[index]}")
+        if inputs.layout is not None and planned.layout not in (None, inputs.layout):
+            raise ValueError(f"the inputs have layout {inputs.layout!r}, but the plan is for "
+                             f"{planned.layout!r}")
+        return 0
+
+    def empty(self):
+        """A result to pass as `out`. Only its padding is initialised."""
+        cdef Recipe recipe = self.recipe
+        if self.alignment:
+            data = padded(self.output, self.alignment)
+        else:
+            data = allocate(&recipe.geometry, recipe.dtype, self.order)
+        return data if recipe.qparams is None else wrap(data, recipe.qparams, recipe.layout)
+
+    def views(self, out):
+        """One writable view of `out` per input. What is written there needs no copying."""
+        cdef Recipe recipe = self.recipe
+        cdef Operands result = describe((out,))
+        cdef Py_ssize_t index
+        recipe.check_out(&result.items[0])
+        data = out.data if isinstance(out, QTensor) else result.tensor(0)
+        if result.residences == HOST and not data.flags.writeable:
+            raise ValueError("out is read-only")
+        views = slots(recipe, data)
+        for index, spec in enumerate(recipe.inputs.tensors):
+            if recipe.conversions[index].route != COPY:
+                raise ValueError(f"input {index} is {spec}, so it must be converted to "
+                                 f"{self.output} and cannot be written in place")
+            if spec.qparams is not None:
+                views[index] = wrap(views[index], spec.qparams, spec.layout)
+            if spec.dtype != recipe.dtype:  # only an empty input gets here
+                views[index] = plan_concat([spec]).empty()
+        return tuple(views)
+
+    def __repr__(self):
+        return f"<Plan: {self.recipe.inputs.count} inputs to {self.output}>"
+
+
+cdef inline bint is_like(const Operand* given, const Operand* planned) except -1:
+    if (given.type != planned.type
+            or not has_shape(given.array, shape_of(planned.array), ndim_of(planned.array), -1)):
+        return False
+    if given.type == OTHER:
+        return <object>descr_of(given.array) == <object>descr_of(planned.array)
+    return (not given.qparams or given.qparams == planned.qparams
+            or planned.qparams and (<QParams>given.qparams).equals(<QParams>planned.qparams))
+
+
+cdef object padded(TensorSpec spec, Py_ssize_t alignment):
+    *leading, length = spec.shape
+    storage = np.empty((*leading, length + (alignment - length % alignment) % alignment), spec.dtype)
+    zero = 0
+    if spec.qparams is not None and spec.qparams.axis != len(leading):
+        zero = quant._views.along_axis(spec.qparams.zero_point, spec.qparams.axis, storage.ndim)
+    storage[..., length:] = zero
+    return storage[..., :length]

@@ -1,0 +1,367 @@
+"""The runner: binds a recipe to memory, then calls the kernels on one thread or several."""
+import importlib
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t
+
+from kernels.interface cimport (
+    COPY, DIRECT, IN_ROWS, MAX_DIMS, NUMPY, TABLE, Conversion, Job, Part, Share,
+)
+from quant._arrays cimport (
+    Array, address_of, is_c_ordered, is_swapped, is_writable, itemsize_of, ndim_of, product,
+    shape_of, strides_of,
+)
+from quant._isa cimport kernels
+from quant._memory cimport allocate, sort_axes
+from quant._operands cimport CONVERT, HOST, NOWHERE, STACK, Geometry, input_axis
+from quant._tensor cimport wrap
+from quant._threads cimport MAX_THREADS, TEAM_COST, Team, assemble, cut, dismiss, now
+
+cnp.import_array()
+
+cdef enum:
+    STREAMED_SIZE = 14 << 20  # a larger result would only flush the cache
+    KEPT_PARTS = 1024
+    # In bytes of a plain copy:
+    RUN_COST = 24
+    DIRECT_COST = 6  # per element
+    STRIDED_COST = 4  # per element
+
+# The bytes that an array spans.
+cdef struct Extent:
+    size_t first
+    size_t end
+
+
+@cython.final
+@cython.no_gc
+cdef class Workspace:
+    """A job's descriptors. One is kept between calls, as acquiring its view is slow."""
+
+    cdef Job job
+    cdef Part[::1] parts
+    cdef Py_ssize_t* strides
+    cdef Py_ssize_t strides_used, strides_room, cost
+    # For each of the job's axes, the axis of the result and of the inputs, or -1 for none.
+    cdef int result_axes[MAX_DIMS]
+    cdef int input_axes[MAX_DIMS]
+    cdef list copies  # of inputs that overlap the result
+
+    def __cinit__(self, Py_ssize_t count):
+        cdef Part* none = <Part*>self
+        self.parts = np.empty(count, np.asarray(<Part[:1]>none).dtype)
+
+    def __dealloc__(self):
+        PyMem_Free(self.strides)
+
+
+cdef Workspace spare = Workspace(KEPT_PARTS)
+
+
+cdef object run(Recipe recipe, Operands inputs, object out, const Operand* out_item):
+    """Fill `out`, which the recipe has checked, or a new result, and return it."""
+    cdef int order[MAX_DIMS]
+    cdef cnp.ndarray result
+    if inputs.residences != HOST:
+        return run_elsewhere(recipe, inputs, out)
+    if out is None:
+        if not inputs.c_ordered:
+            sort_axes(&recipe.geometry, inputs.items, inputs.count, True, order)
+        result = allocate(&recipe.geometry, recipe.dtype, NULL if inputs.c_ordered else order)
+        fill(recipe, inputs, <Array*>result, NULL if inputs.c_ordered else order, False)
+        return result if recipe.qparams is None else wrap(result, recipe.qparams, recipe.layout)
+    result = <cnp.ndarray>out_item.array
+    if not is_writable(out_item.array):
+        raise ValueError("out is read-only")
+    if is_swapped(out_item.array):
+        fill_foreign_order(recipe, inputs, result)
+    elif is_c_ordered(out_item.array):
+        fill(recipe, inputs, out_item.array, NULL, True)
+    else:
+        refuse_broadcast(result)
+        sort_axes(&recipe.geometry, out_item, 1, False, order)
+        fill(recipe, inputs, out_item.array, order, True)
+    if recipe.qparams is None or out_item.qparams:
+        return out
+    return wrap(result, recipe.qparams, recipe.layout)
+
+
+cdef object run_elsewhere(Recipe recipe, Operands inputs, object out):
+    if inputs.residences & NOWHERE:
+        raise TypeError("a TensorSpec has no data; pass tensors here, and specs to a plan")
+    tensors = [inputs.tensor(index) for index in range(inputs.count)]
+    return importlib.import_module("quant.opencl._run").run(recipe, tensors, out)
+
+
+cdef int refuse_broadcast(object out) except -1:
+    for length, stride in zip(out.shape, out.strides):
+        if length > 1 and stride == 0 and out.size:
+            raise ValueError("out is a broadcast view, whose elements share memory")
+    return 0
+
+
+cdef int fill_foreign_order(Recipe recipe, Operands inputs, cnp.ndarray out) except -1:
+    cdef int order[MAX_DIMS]
+    cdef Operand native
+    refuse_broadcast(out)
+    view = out.view(recipe.dtype)
+    native.array = <Array*>view
+    sort_axes(&recipe.geometry, &native, 1, False, order)
+    fill(recipe, inputs, native.array, order, True)
+    view.byteswap(inplace=True)
+    return 0
+
+
+cpdef list slots(Recipe recipe, object array):
+    """Each input's part of a result, as a view in that input's shape."""
+    cdef Py_ssize_t index, start = 0
+    if recipe.geometry.kind == CONVERT:
+        return [array]
+    before, views = (slice(None),) * recipe.geometry.axis, []
+    for index in range(recipe.inputs.count):
+        end = start + recipe.conversions[index].length
+        views.append(array[(*before, index if recipe.geometry.kind == STACK else slice(start, end),
+                            ...)])
+        start = end
+    return views
+
+
+cdef int fill(Recipe recipe, Operands inputs, const Array* out, const int* order,
+              bint may_overlap) except -1:
+    global spare
+    cdef Workspace work = spare
+    if work is None or inputs.count > KEPT_PARTS:
+        work = Workspace(max(inputs.count, KEPT_PARTS))
+    else:
+        spare = None
+    if lay_out(work, recipe, out, order):
+        left_to_numpy = bind(work, recipe, inputs, out, order == NULL, may_overlap)
+        execute(work)
+        if left_to_numpy:
+            views = slots(recipe, <object>out)
+            for index, array in left_to_numpy:
+                np.copyto(views[index], array, "same_kind")
+    if inputs.count <= KEPT_PARTS:
+        work.copies, spare = None, work
+    return 0
+
+
+cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
+                         const int* order) except -1:
+    """Describe the result as rows. Returns whether it has any elements."""
+    cdef const Geometry* geometry = &recipe.geometry
+    cdef Job* job = &work.job
+    cdef int added = geometry.kind == CONVERT, position, axis
+    job.axis, job.shape[0], work.result_axes[0], work.input_axes[0] = 0, 1, -1, -1
+    job.ndim = geometry.ndim + added
+    for position in range(added, job.ndim):
+        axis = order[position - added] if order else position - added
+        job.shape[position] = geometry.shape[axis]
+        work.result_axes[position], work.input_axes[position] = axis, input_axis(geometry, axis)
+        if axis == geometry.axis:
+            job.axis = position
+    job.conversions, job.count, job.itemsize = recipe.conversions, 0, itemsize_of(out)
+    job.rows = product(job.shape, 0, job.axis)
+    job.row_length = product(job.shape, job.axis, job.ndim)
+    job.pitch, job.strides_at = job.row_length * job.itemsize, IN_ROWS
+    job.streams = job.rows * job.pitch >= STREAMED_SIZE
+    work.strides_used = work.cost = 0
+    if order:
+        job.strides_at = find_rows(work, out, work.result_axes, job.shape[job.axis], &job.pitch)
+    return job.rows and job.row_length
+
+
+cdef Py_ssize_t keep_strides(Workspace work, const Array* array, const int* axes) except -1:
+    """Note an array's strides along the job's axes, and return where they are."""
+    cdef Py_ssize_t start = work.strides_used, position
+    cdef void* grown
+    work.strides_used += work.job.ndim
+    if work.strides_used > work.strides_room:
+        grown = PyMem_Realloc(work.strides, 2 * work.strides_used * sizeof(Py_ssize_t))
+        if not grown:
+            raise MemoryError()
+        work.strides, work.strides_room = <Py_ssize_t*>grown, 2 * work.strides_used
+    for position in range(work.job.ndim):
+        work.strides[start + position] = 0 if axes[position] < 0 else strides_of(array)[
+            axes[position]]
+    return start
+
+
+cdef Py_ssize_t find_rows(Workspace work, const Array* array, const int* axes, Py_ssize_t length,
+                          Py_ssize_t* pitch) except -2:
+    """IN_ROWS and a pitch, if the array is equally spaced runs; else where its strides are."""
+    cdef const Job* job = &work.job
+    cdef Py_ssize_t expected = itemsize_of(array), extent
+    cdef bint has_pitch = False
+    cdef int position
+    for position in reversed(range(job.ndim)):
+        extent = length if position == job.axis else job.shape[position]
+        if extent == 1:
+            continue
+        if position < job.axis and not has_pitch:
+            expected = pitch[0] = strides_of(array)[axes[position]]
+            has_pitch = True
+        if strides_of(array)[axes[position]] != expected:
+            return keep_strides(work, array, axes)
+        expected *= extent
+    return IN_ROWS
+
+
+cdef inline Extent extent_of(const Array* array, Py_ssize_t size) noexcept:
+    cdef Extent extent = Extent(<size_t>address_of(array), <size_t>address_of(array))
+    cdef Py_ssize_t reach
+    cdef int axis
+    if is_c_ordered(array):
+        extent.end += size * itemsize_of(array)
+        return extent
+    extent.end += itemsize_of(array)
+    for axis in range(ndim_of(array)):
+        reach = (shape_of(array)[axis] - 1) * strides_of(array)[axis]
+        extent.first += min(reach, 0)
+        extent.end += max(reach, 0)
+    return extent
+
+
+cdef bint is_its_slot(Workspace work, const Array* array, const Array* out,
+                      size_t slot) noexcept:
+    cdef int position, axis
+    if <size_t>address_of(array) != slot or itemsize_of(array) != itemsize_of(out):
+        return False
+    for position in range(work.job.ndim):
+        axis = work.input_axes[position]
+        if (axis >= 0 and shape_of(array)[axis] > 1
+                and strides_of(array)[axis] != strides_of(out)[work.result_axes[position]]):
+            return False
+    return True
+
+
+cdef Array* separate(Workspace work, Array* array, const Array* out) except NULL:
+    """`array`, or a copy if writing the result could change it."""
+    if not np.may_share_memory(<object>array, <object>out, 1000):
+        return array
+    copy = np.array(<object>array)
+    if work.copies is None:
+        work.copies = []
+    work.copies.append(copy)
+    return <Array*>copy
+
+
+cdef inline Py_ssize_t channel_repeat(Workspace work, int axis, Py_ssize_t length) noexcept:
+    """How many consecutive elements of an input share a channel on the result's `axis`."""
+    cdef Py_ssize_t repeat = 1
+    cdef int position = work.job.ndim - 1
+    while axis >= 0 and work.result_axes[position] != axis:
+        repeat *= length if position == work.job.axis else work.job.shape[position]
+        position -= 1
+    return repeat
+
+
+cdef inline list bind(Workspace work, Recipe recipe, Operands inputs, const Array* out,
+                      bint in_c_order, bint may_overlap):
+    """Make a part for each input that the kernels move. Returns those left to NumPy."""
+    cdef Job* job = &work.job
+    cdef Py_ssize_t inner = product(job.shape, job.axis + 1, job.ndim), start = 0, index
+    cdef Py_ssize_t slot_stride = 0 if recipe.geometry.axis < 0 else strides_of(out)[
+        recipe.geometry.axis]
+    cdef Extent written = extent_of(out, job.rows * job.row_length), read
+    cdef Part* part = &work.parts[0]
+    cdef Py_ssize_t cost = 0, count = 0
+    cdef const Conversion* c
+    cdef Array* array
+    cdef bint in_place
+    cdef list left_to_numpy = None
+    for index in range(inputs.count):
+        c, array, in_place = &recipe.conversions[index], inputs.items[index].array, False
+        if c.length == 0:
+            continue
+        part.index, part.offset, part.run = index, start * inner, c.length * inner
+        part.slot = <size_t>address_of(out) + start * slot_stride
+        start += c.length
+        if may_overlap:
+            read = extent_of(array, job.rows * part.run)
+            if read.first < written.end and written.first < read.end:
+                in_place = c.route != NUMPY and is_its_slot(work, array, out, part.slot)
+                if in_place and c.route == COPY and not is_swapped(array):
+                    continue
+                if not in_place or c.route == COPY:
+                    array, in_place = separate(work, array, out), False
+        if c.route == NUMPY:
+            left_to_numpy = left_to_numpy or []
+            left_to_numpy.append((index, <object>array))
+            continue
+        part.source, part.swapped = <size_t>address_of(array), is_swapped(array)
+        part.pitch, part.strides_at = part.run * itemsize_of(array), IN_ROWS
+        if part.swapped or in_place:  # strides make the kernels gather it first
+            part.strides_at = keep_strides(work, array, work.input_axes)
+        elif not (in_c_order and is_c_ordered(array)):
+            part.strides_at = find_rows(work, array, work.input_axes, c.length, &part.pitch)
+        if c.route == DIRECT:
+            part.source_repeat = channel_repeat(work, c.source.axis, c.length)
+            part.target_repeat = channel_repeat(work, c.target.axis, c.length)
+        cost += cost_per_row(job, part, c)
+        part += 1
+        count += 1
+    job.count, job.strides, work.cost = count, work.strides, cost * job.rows
+    return left_to_numpy
+
+
+cdef inline Py_ssize_t cost_per_row(const Job* job, const Part* part,
+                                    const Conversion* c) noexcept:
+    cdef Py_ssize_t cost = job.itemsize
+    if c.route == TABLE:
+        cost = kernels.lookup_cost
+    elif c.route == DIRECT:
+        cost = DIRECT_COST
+    if part.strides_at != IN_ROWS or job.strides_at != IN_ROWS:
+        cost += STRIDED_COST
+    return cost * part.run + min(part.run, RUN_COST)
+
+
+cdef inline int execute(Workspace work) except -1:
+    cdef Share everything = Share(0, work.job.rows, 0, work.job.row_length)
+    cdef Py_ssize_t nan_input = -1
+    cdef Team team
+    if work.cost >= TEAM_COST:
+        assemble(&team, work.cost)
+        with nogil:
+            nan_input = join_parts(&work.job, work.parts, &team)
+        dismiss(&team)
+    elif work.job.count:
+        nan_input = kernels.join(&work.job, &work.parts[0], &everything)
+    if nan_input >= 0:
+        raise ValueError(f"input {nan_input} holds NaN, which no code stands for")
+    return 0
+
+
+cdef Py_ssize_t join_parts(const Job* job, const Part[::1] parts, Team* team) noexcept nogil:
+    cdef Py_ssize_t nan_inputs[MAX_THREADS]
+    cdef int member
+    if team.size == 1:
+        return join_share(job, &parts[0], team, 0)
+    for member in prange(team.size, num_threads=team.size, schedule="static"):
+        nan_inputs[member] = join_share(job, &parts[0], team, member)
+    for member in range(team.size):
+        if nan_inputs[member] >= 0:
+            return nan_inputs[member]
+    return -1
+
+
+cdef Py_ssize_t join_share(const Job* job, const Part* parts, Team* team,
+                           int member) noexcept nogil:
+    """A few long rows are cut by bytes, so that every thread has work whatever the inputs."""
+    cdef Share share = Share(0, job.rows, 0, job.row_length)
+    cdef int64_t started = now()
+    if job.rows >= 16 * team.size or job.rows % team.size == 0:
+        share.first_row = cut(job.rows, member, team.size)
+        share.end_row = cut(job.rows, member + 1, team.size)
+    else:
+        share.first_column = cut(job.row_length, member, team.size)
+        share.end_column = cut(job.row_length, member + 1, team.size)
+    cdef Py_ssize_t nan_input = kernels.join(job, parts, &share)
+    team.worked[member] = now() - started
+    return nan_input

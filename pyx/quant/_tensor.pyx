@@ -1,0 +1,205 @@
+"""Quantized tensors, and descriptions of tensors that do not exist yet."""
+import operator
+import sys
+
+import numpy as np
+
+import quant  # the methods below call modules that import this one, so they look them up late
+from quant._params import fields
+
+cimport cython
+cimport numpy as cnp
+from cpython.buffer cimport PyObject_CheckBuffer
+
+cnp.import_array()
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(16)
+cdef class QTensor:
+    """Integer codes, wrapped without a copy, with the parameters that give them meaning.
+
+    `axis` makes `scale` and `zero_point` per-channel. `layout` labels the axes, as in "NHWC".
+    """
+
+    def __init__(self, data, scale, zero_point=0, *, axis=None, layout=None):
+        if self.data is not None:
+            raise AttributeError("a QTensor's data and parameters cannot be replaced")
+        data = as_array(data)
+        self.layout = checked_layout(layout, data.ndim) if layout is not None else None
+        if axis is None:
+            self.qparams = QParams(scale, zero_point, data.dtype)
+        else:
+            axis = find_axis(axis, data.ndim, layout)
+            if np.ndim(scale) == 0:
+                scale = np.full(data.shape[axis], scale)
+            self.qparams = fit(QParams(scale, zero_point, data.dtype, axis), data.shape)
+        self.data = data
+
+    @property
+    def scale(self):
+        return self.qparams.scale
+
+    @property
+    def zero_point(self):
+        return self.qparams.zero_point
+
+    @property
+    def axis(self):
+        return self.qparams.axis
+
+    @property
+    def dtype(self):
+        return self.qparams.dtype
+
+    @property
+    def shape(self):
+        return self.data.shape
+
+    @property
+    def ndim(self):
+        return self.data.ndim
+
+    @property
+    def size(self):
+        return self.data.size
+
+    @property
+    def nbytes(self):
+        return self.data.nbytes
+
+    def dequantize(self, dtype="float32"):
+        """The real values, as a new array."""
+        return quant.dequantize(self, dtype)
+
+    def reshape(self, *shape):
+        """As `ndarray.reshape`. A per-axis tensor's channel axis must stay whole."""
+        return quant._views.reshape(self, shape)
+
+    def transpose(self, *axes):
+        """As `ndarray.transpose`; the channel axis and the layout follow."""
+        return quant._views.transpose(self, axes)
+
+    def __getitem__(self, key):
+        return quant._views.select(self, key)
+
+    def __setitem__(self, key, source):
+        quant._views.assign(quant._views.select(self, key), source)
+
+    def __len__(self):
+        return len(self.data)
+
+    def __iter__(self):
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, dtype=None, copy=None):
+        if copy is False:
+            raise ValueError("a QTensor's real values need a copy; its codes are in .data")
+        return np.asarray(self.dequantize(), dtype)
+
+    def __array_function__(self, function, types, args, kwargs):
+        return quant._numpy_functions.call(function, args, kwargs)
+
+    def __reduce__(self):
+        return wrap, (self.data, self.qparams, self.layout)
+
+    def __repr__(self):
+        layout = f", layout={self.layout!r}" if self.layout else ""
+        return f"QTensor(shape={self.shape}, dtype={self.dtype}, {fields(self.qparams)}{layout})"
+
+
+@cython.final
+cdef class TensorSpec:
+    """A tensor's shape, dtype, grid and layout, without its data."""
+
+    def __init__(self, shape, dtype, qparams=None, layout=None):
+        if self.shape is not None:
+            raise AttributeError("TensorSpec is immutable")
+        shape = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+        if min(shape, default=0) < 0:
+            raise ValueError(f"the shape is {shape}; lengths cannot be negative")
+        self.dtype = np.dtype(dtype).newbyteorder("=")
+        if qparams is not None:
+            self.qparams = fit(qparams, shape)
+            if qparams.dtype != self.dtype:
+                raise ValueError(f"dtype is {self.dtype}, but qparams are for {qparams.dtype}")
+        self.layout = checked_layout(layout, len(shape)) if layout is not None else None
+        self.shape = shape
+
+    def __reduce__(self):
+        return TensorSpec, (self.shape, self.dtype, self.qparams, self.layout)
+
+    def __eq__(self, other):
+        if not isinstance(other, TensorSpec):
+            return NotImplemented
+        return self.__reduce__() == other.__reduce__()
+
+    def __hash__(self):
+        return hash(self.__reduce__())
+
+    def __repr__(self):
+        grid = f", {self.qparams}" if self.qparams else ""
+        layout = f", layout={self.layout!r}" if self.layout else ""
+        return f"TensorSpec({self.shape}, '{self.dtype}'{grid}{layout})"
+
+
+cpdef QTensor wrap(object data, QParams qparams, str layout=None):
+    """A QTensor from parts that are known to fit."""
+    cdef QTensor tensor = QTensor.__new__(QTensor)
+    tensor.data, tensor.qparams, tensor.layout = data, qparams, layout
+    return tensor
+
+
+cpdef bint is_on_device(object data) except -1:
+    if cnp.PyArray_Check(data):
+        return False
+    module = sys.modules.get("pyopencl.array")
+    return module is not None and isinstance(data, module.Array)
+
+
+cpdef object as_array(object data):
+    """An ndarray or a device array on the memory of `data`, where it has any."""
+    if cnp.PyArray_CheckExact(data) or isinstance(data, np.memmap) or is_on_device(data):
+        return data
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise TypeError("a masked array would lose its mask; fill it first")
+    if isinstance(data, bytes):
+        return np.frombuffer(data, np.uint8)
+    if hasattr(data, "__dlpack__") and not (hasattr(data, "__array__") or PyObject_CheckBuffer(data)):
+        return np.from_dlpack(data)
+    return np.asarray(data)
+
+
+cpdef int find_axis(object axis, int ndim, str layout=None) except -1:
+    """The non-negative axis that a number or one of the layout's letters names."""
+    if isinstance(axis, str):
+        if layout is None or len(axis) != 1 or axis not in layout:
+            found = "there is no layout" if layout is None else f"the layout is {layout!r}"
+            raise np.exceptions.AxisError(f"axis is {axis!r}, but {found}")
+        return layout.index(axis)
+    if type(axis) is not int:
+        axis = operator.index(axis)
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    cdef int index = axis
+    return index + ndim if index < 0 else index
+
+
+cpdef QParams fit(QParams qparams, tuple shape):
+    """`qparams`, checked against a tensor's shape and with a non-negative axis."""
+    if qparams.scales is None:
+        return qparams
+    cdef int axis = find_axis(qparams.grid.axis, len(shape))
+    if shape[axis] != qparams.grid.channels:
+        raise ValueError(f"there are {qparams.grid.channels} scales, but axis {axis} of the shape "
+                         f"{shape} has length {shape[axis]}")
+    return qparams.along(axis)
+
+
+cdef str checked_layout(object layout, int ndim):
+    if not isinstance(layout, str):
+        raise TypeError(f"layout is {layout!r}; it must be a string such as 'NHWC'")
+    if not len(layout) == len(set(layout)) == ndim or not all(map(str.isalpha, layout)):
+        raise ValueError(f"layout is {layout!r}; it needs {ndim} different letters, one per axis")
+    return str(layout)

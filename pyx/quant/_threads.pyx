@@ -1,0 +1,115 @@
+"""How many threads a job gets. docs/architecture.md explains the policy.
+
+The state below is touched only with the GIL held.
+"""
+import operator
+import os
+
+from quant import _host
+
+
+cdef extern from "simd/cpu.h":
+    bint HAS_OPENMP
+    int omp_get_max_threads()
+
+cdef enum:
+    WAKING_COST = 12 << 20  # a job this large repays waking the workers
+    # Nanoseconds:
+    AWAKE_FOR = 1_000_000  # OpenMP's workers spin at least this long after a region
+    STREAK_GAP = 200_000  # calls closer than this form a streak
+    WAKING_STREAK = 1_000_000  # this much work in one streak also repays waking them
+    FULL_CREDIT = 1_000_000
+    LONGEST_REST = 2_000_000_000
+    FIRST_PENALTY = 4
+    LAST_PENALTY = 256
+
+OPENMP = bool(HAS_OPENMP)
+
+cdef bint forked = _host.is_forked_child(), in_use = False, eager = False
+cdef int requested = 0, quota = _host.cpu_quota() or MAX_THREADS, cpus = 1
+cdef int64_t last_region = 0, last_job = 0, streak = 0, rest_until = 0
+cdef int64_t credit = FULL_CREDIT, penalty = FIRST_PENALTY
+
+
+cdef int limit() noexcept:
+    if forked or not HAS_OPENMP:
+        return 1
+    return min(requested or min(omp_get_max_threads(), cpus), MAX_THREADS)
+
+
+cdef int count_cpus() except -1:
+    global cpus
+    cpus = min(<int>_host.allowed_cpus(), quota)
+    return 0
+
+
+cdef int assemble(Team* team, Py_ssize_t cost) except -1:
+    """Set the size of the team for a job. Call `dismiss` when the job is done."""
+    global in_use, streak
+    cdef int64_t time = now()
+    team.size, team.started = 1, time
+    if time - last_job > STREAK_GAP:
+        streak = 0
+    if in_use or cost < TEAM_COST or time < rest_until and not eager:
+        return 0
+    if time - last_region > AWAKE_FOR:
+        if cost < WAKING_COST and streak < WAKING_STREAK and not eager:
+            return 0
+        streak = 0
+        count_cpus()
+    team.size = min(limit(), cost // COST_PER_THREAD)
+    in_use = team.size > 1
+    return 0
+
+
+cdef void dismiss(const Team* team) noexcept:
+    """Account for a finished job, and rest the workers if they have been costing time."""
+    global in_use, last_job, last_region, streak, credit, penalty, rest_until
+    last_job = now()
+    cdef int64_t elapsed = last_job - team.started, total = 0, quickest = elapsed, gain
+    cdef int member
+    if team.size == 1:
+        streak += elapsed
+        return
+    in_use, last_region = False, last_job
+    for member in range(team.size):
+        total += team.worked[member]
+        quickest = min(quickest, team.worked[member])
+    # A member that lost its core reports too much work, and members share the memory bus,
+    # so the serial time is capped and a gain is discounted.
+    gain = min(total, 4 * team.size * quickest) - elapsed
+    credit += gain // 4 if gain > 0 else gain
+    if credit >= FULL_CREDIT:
+        credit, penalty = FULL_CREDIT, FIRST_PENALTY
+    elif credit < 0:
+        rest_until = last_job + min(-credit * penalty, LONGEST_REST)
+        credit, penalty = 0, min(2 * penalty, LAST_PENALTY)
+
+
+def get_num_threads():
+    """The most threads that a call may use."""
+    count_cpus()
+    return limit()
+
+
+def set_num_threads(n):
+    """Use at most `n` threads, whatever the environment says. None restores the default."""
+    global requested
+    if n is not None and operator.index(n) < 1:
+        raise ValueError(f"the number of threads is {n}; it must be at least 1")
+    requested = min(n or 0, MAX_THREADS)
+
+
+def set_eager(bint value):
+    """Use threads for every job that is large enough, so that tests reach them reliably."""
+    global eager
+    eager = value
+
+
+def _stay_serial():
+    global forked
+    forked = True
+
+
+# OpenMP's workers do not survive a fork, and a region in the child would wait for them for ever.
+os.register_at_fork(after_in_child=_stay_serial)

@@ -1,0 +1,34 @@
+/* x86-64 with AVX-512 F, BW, DQ, VL and VBMI. */
+#include <immintrin.h>
+
+#define ISA "avx512"
+#define VEC 64
+#define SHUFFLE_REACH 64
+#define HAS_FLOAT16 1
+#define LOOKUP_COST 1
+#include "../common.h"
+
+#define I(v) ((__m512i)(v))
+typedef struct { __m512i a, b, c, d; } vtable;
+
+PRIMITIVE void v_stream(void *p, vbyte v) { _mm512_stream_si512(p, I(v)); }
+PRIMITIVE void v_fence(void) { _mm_sfence(); }
+PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)_mm512_mask_permutexvar_epi8(I(into), _mm512_movepi8_mask(~I(index)), I(index), I(from)); }
+PRIMITIVE vtable v_table(const uint8_t *p) { return (vtable){I(v_load(p)), I(v_load(p + 64)), I(v_load(p + 128)), I(v_load(p + 192))}; }
+PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return (vbyte)_mm512_mask_blend_epi8(_mm512_movepi8_mask(I(v)), _mm512_permutex2var_epi8(t.a, I(v), t.b), _mm512_permutex2var_epi8(t.c, I(v), t.d)); }
+
+PRIMITIVE __m512i pack_lanes(vfloat a, vfloat b) { return _mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b)); }
+PRIMITIVE vbyte v_pack_int16(vfloat a, vfloat b) { return (vbyte)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), pack_lanes(a, b)); }
+PRIMITIVE vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d) { return (vbyte)_mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), _mm512_packs_epi16(pack_lanes(a, b), pack_lanes(c, d))); }
+PRIMITIVE vbyte v_pack_float16(vfloat a, vfloat b) { return (vbyte)_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtps_ph(a, 0)), _mm512_cvtps_ph(b, 0), 1); }
+
+PRIMITIVE vfloat f_load_int8(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(p))); }
+PRIMITIVE vfloat f_load_uint8(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(p))); }
+PRIMITIVE vfloat f_load_int16(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(p))); }
+PRIMITIVE vfloat f_load_uint16(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(_mm256_loadu_si256(p))); }
+PRIMITIVE vfloat f_load_float16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+PRIMITIVE vfloat f_min(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
+PRIMITIVE vfloat f_max(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
+PRIMITIVE vfloat f_fma(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
+PRIMITIVE int f_any_nan(vfloat x) { return _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q) != 0; }
+#undef I

@@ -1,0 +1,24 @@
+/* Primitives that GCC's and Clang's vector extensions give on every instruction set.
+   Each simd.h defines VEC and includes this file; kernels/simd.pxd documents them all. */
+#include <stdint.h>
+#include <string.h>
+
+#define PRIMITIVE static inline __attribute__((always_inline))
+#define LANES (VEC / 4)
+
+typedef uint8_t vbyte __attribute__((vector_size(VEC)));
+typedef int32_t vint __attribute__((vector_size(VEC)));
+typedef float vfloat __attribute__((vector_size(VEC)));
+
+PRIMITIVE vbyte v_zero(void) { return (vbyte){0}; }
+PRIMITIVE vbyte v_load(const void *p) { vbyte v; memcpy(&v, p, VEC); return v; }
+PRIMITIVE void v_store(void *p, vbyte v) { memcpy(p, &v, VEC); }
+PRIMITIVE vbyte v_xor(vbyte v, uint32_t bits) { return (vbyte)((vint)v ^ (int32_t)bits); }
+PRIMITIVE vbyte v_from_floats(vfloat x) { return (vbyte)x; }
+PRIMITIVE void v_prefetch(const void *p, intptr_t ahead) { __builtin_prefetch((const void *)((uintptr_t)p + ahead)); }
+
+PRIMITIVE vfloat f_splat(float x) { return x - (vfloat){0}; }
+PRIMITIVE vfloat f_load(const void *p) { return (vfloat)v_load(p); }
+PRIMITIVE void f_store(void *p, vfloat x) { memcpy(p, &x, VEC); }
+PRIMITIVE vfloat f_set_last_bit(vfloat x) { return (vfloat)((vint)x | 1); }
+PRIMITIVE vfloat f_unless_zero(vfloat x, vfloat gate) { return (vfloat)((vint)x & (gate != 0)); }

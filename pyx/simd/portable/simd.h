@@ -1,0 +1,38 @@
+/* Any CPU: the compiler maps these onto the vectors of its baseline, or onto scalars. */
+#define ISA "portable"
+#define VEC 16
+#define SHUFFLE_REACH 0
+#define HAS_FLOAT16 0
+#define LOOKUP_COST 16
+#include "../common.h"
+
+#define EACH(result, count, value) result r; for (int i = 0; i < (count); i++) r[i] = (value); return r
+#define WIDEN(element) element e[4]; memcpy(e, p, sizeof e); return __builtin_convertvector(((vint){e[0], e[1], e[2], e[3]}), vfloat)
+typedef const uint8_t *vtable;
+typedef int16_t vshort __attribute__((vector_size(VEC)));
+
+PRIMITIVE void v_stream(void *p, vbyte v) { v_store(p, v); }
+PRIMITIVE void v_fence(void) {}
+PRIMITIVE vtable v_table(const uint8_t *p) { return p; }
+PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { EACH(vbyte, 16, t[v[i]]); }
+
+PRIMITIVE vfloat f_load_int8(const void *p) { WIDEN(int8_t); }
+PRIMITIVE vfloat f_load_uint8(const void *p) { WIDEN(uint8_t); }
+PRIMITIVE vfloat f_load_int16(const void *p) { WIDEN(int16_t); }
+PRIMITIVE vfloat f_load_uint16(const void *p) { WIDEN(uint16_t); }
+PRIMITIVE vfloat blend(vint mask, vfloat a, vfloat b) { return (vfloat)(((vint)a & mask) | ((vint)b & ~mask)); }
+PRIMITIVE vfloat f_min(vfloat a, vfloat b) { return blend(a < b, a, b); }
+PRIMITIVE vfloat f_max(vfloat a, vfloat b) { return blend(a > b, a, b); }
+PRIMITIVE vfloat f_fma(vfloat a, vfloat b, vfloat c) { EACH(vfloat, 4, __builtin_fmaf(a[i], b[i], c[i])); }
+PRIMITIVE int f_any_nan(vfloat x) { vint nan = x != x; return (nan[0] | nan[1] | nan[2] | nan[3]) != 0; }
+
+/* Adding 1.5 * 2^23 leaves the rounded integer in the low bits. */
+PRIMITIVE vint low_bits(vfloat x, float limit) { return (vint)(f_min(f_splat(limit - 1), f_max(f_splat(-limit), x)) + 0x1.8p23f); }
+PRIMITIVE vshort narrow(vint a, vint b) { vint w[2] = {a, b}; int32_t e[8]; memcpy(e, w, sizeof e); EACH(vshort, 8, e[i]); }
+PRIMITIVE vbyte v_pack_int16(vfloat a, vfloat b) { return (vbyte)narrow(low_bits(a, 32768), low_bits(b, 32768)); }
+PRIMITIVE vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d) { vint w[4] = {low_bits(a, 128), low_bits(b, 128), low_bits(c, 128), low_bits(d, 128)}; int32_t e[16]; memcpy(e, w, sizeof e); EACH(vbyte, 16, e[i]); }
+
+/* The constants above keep the kernels from calling these. */
+#define v_pick(into, from, index) (__builtin_trap(), into | from | index)
+#define v_pack_float16(a, b) (__builtin_trap(), v_zero())
+#define f_load_float16(p) (__builtin_trap(), f_splat(0))

@@ -1,0 +1,71 @@
+"""Comparing one input with its part of a result, block by block."""
+
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from quant._blocks import BLOCK_ELEMENTS, blocks
+from quant._errors import Tally
+from quant._join import concat, quantize, requantize
+from quant._params import QParams
+from quant._tensor import QTensor, is_on_device
+from quant._types import Tensor
+from quant._views import channels, data_of
+
+
+def block_pairs(*tensors: Any) -> Iterator[tuple[tuple[Any, ...] | None, tuple[Any, ...]]]:
+    """Matching blocks of tensors of one shape, each set with its key; None is the whole."""
+    if tensors[0].size <= BLOCK_ELEMENTS:
+        yield None, tensors
+        return
+    for key in blocks(tensors[0].shape):
+        yield key, tuple(None if tensor is None else tensor[key] for tensor in tensors)
+
+
+def compare(
+    given: Tensor, result: Tensor, reference: Tensor | None, tolerance: float
+) -> tuple[Tally, tuple[int, ...] | None]:
+    """The errors of `result`, and the index of its first wrong value."""
+    tally, first_wrong = Tally(), None
+    for key, parts in block_pairs(given, result, reference):
+        wrong = tally.add(*parts, tolerance)
+        if wrong >= 0 and first_wrong is None:
+            within = np.unravel_index(wrong, parts[0].shape)
+            starts = [cut.start for cut in key[:-1]] if key else [0] * len(within)
+            first_wrong = tuple(int(at + start) for at, start in zip(within, starts, strict=True))
+    return tally, first_wrong
+
+
+def converted(tensor: Tensor, qparams: QParams, rounding: str = "onnx") -> QTensor:
+    convert = requantize if isinstance(tensor, QTensor) else quantize
+    return convert(tensor, qparams, rounding=rounding)
+
+
+def changes(tensor: Tensor, qparams: QParams) -> bool:
+    """Whether any value of `tensor` is off the grid `qparams`."""
+    if is_on_device(data_of(tensor)):
+        return bool(importlib.import_module("quant.opencl._scan").changes(tensor, qparams))
+    for key, (block,) in block_pairs(tensor):
+        grid = qparams
+        if key and qparams.axis is not None:
+            grid = channels(qparams, key[qparams.axis], qparams.axis)
+        if compare(block, converted(block, grid), None, 1)[0].changed:
+            return True
+    return False
+
+
+def reproduces(given: Tensor, result: Tensor, rounding: str) -> bool:
+    """Whether converting `given` under `rounding` gives exactly `result`."""
+    for _, (block, wanted) in block_pairs(given, result):
+        try:
+            if isinstance(wanted, QTensor):
+                ours = converted(block, wanted.qparams, rounding).data
+            else:
+                ours = concat([block[None]], dtype=wanted.dtype)[0]
+        except (ValueError, TypeError):  # the rule does not apply to this conversion
+            return False
+        if not np.array_equal(ours, data_of(wanted), equal_nan=ours.dtype.kind == "f"):
+            return False
+    return True

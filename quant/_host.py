@@ -1,0 +1,44 @@
+"""What the operating system allows this process."""
+
+import os
+from pathlib import Path
+
+FORKED_WITHOUT_EXEC = 0x40
+
+
+def _words(path: Path) -> list[bytes]:
+    try:
+        return path.read_bytes().split()
+    except OSError:
+        return []
+
+
+def allowed_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """Whole CPUs that the tightest cgroup above this process grants, or None without a quota."""
+    quotas = []
+    for entry in _words(root / "proc/self/cgroup"):
+        controllers, _, group = os.fsdecode(entry).partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for ancestor in (own, *own.parents):
+            folder = root / "sys/fs/cgroup" / controllers / ancestor
+            limit = _words(folder / "cpu.max") or (
+                _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+            )
+            if len(limit) == 2 and limit[0].isdigit():
+                quotas.append(max(int(limit[0]) // int(limit[1]), 1))
+    return min(quotas, default=None)
+
+
+def is_forked_child() -> bool:
+    """Whether this process was forked and has not called exec. Only Linux can tell."""
+    # The process's name comes first and may hold anything, so fields are counted from its end.
+    fields = b" ".join(_words(Path("/proc/self/stat"))).rpartition(b")")[2].split()
+    return len(fields) > 6 and bool(int(fields[6]) & FORKED_WITHOUT_EXEC)

@@ -1,0 +1,42 @@
+"""NumPy's functions on QTensors: the joins are ours, and the rest see the real values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from quant._join import concat, stack
+from quant._tensor import QTensor
+
+JOINS: dict[Any, Callable[..., Any]] = {np.concatenate: concat, np.stack: stack}
+
+
+def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if function in JOINS:
+        return _join(JOINS[function], *args, **kwargs)
+    return function(*_real(args), **{name: _real(value) for name, value in kwargs.items()})
+
+
+def _join(
+    join: Callable[..., Any],
+    arrays: Any,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Any:
+    if casting != "same_kind":
+        raise TypeError("casting= has no meaning for QTensors; use quant.concat or quant.stack")
+    return join(arrays, axis, dtype=dtype, out=out)
+
+
+def _real(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        items = [_real(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if not isinstance(value, QTensor):
+        return value
+    values = value.dequantize()
+    values.flags.writeable = False  # a write to this copy would be lost without a word
+    return values

@@ -1,0 +1,144 @@
+"""Views of QTensors that keep their parameters right."""
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from quant._join import quantize, requantize
+from quant._params import QParams
+from quant._tensor import QTensor, as_array, find_axis, wrap
+from quant._types import Array, Tensor
+
+
+def as_tensor(value: Any) -> Tensor:
+    return value if isinstance(value, QTensor) else as_array(value)
+
+
+def data_of(tensor: Tensor) -> Array:
+    data: Array = tensor.data if isinstance(tensor, QTensor) else tensor
+    return data
+
+
+def along_axis(values: Any, axis: int | None, ndim: int) -> Array:
+    """A scale or zero point, shaped to broadcast against codes with `ndim` axes."""
+    return np.reshape(values, () if axis is None else (-1,) + (1,) * (ndim - axis - 1))
+
+
+def channels(qparams: QParams, which: Any, axis: int | None) -> QParams:
+    """Some of a per-axis grid's channels on `axis`, or a single one as a per-tensor grid."""
+    return QParams(qparams.scale[which], qparams.zero_point[which], qparams.dtype, axis)
+
+
+def select(tensor: QTensor, key: Any) -> QTensor:
+    items = [_basic_index(item) for item in (key if isinstance(key, tuple) else (key,))]
+    if ... not in items:
+        items.append(...)  # keeps a single element a view
+    data = tensor.data[tuple(items)]
+    qparams, layout = tensor.qparams, tensor.layout
+    if qparams.axis is None and layout is None:
+        return wrap(data, qparams)
+    skipped = tensor.ndim - sum(item is not None and item is not ... for item in items)
+    at = items.index(...)
+    items[at : at + 1] = [slice(None)] * skipped
+    places = [place for place, item in enumerate(items) if item is not None]
+    if qparams.axis is not None:
+        place = places[qparams.axis]
+        axis = sum(not isinstance(item, int) for item in items[:place])
+        qparams = channels(qparams, items[place], None if isinstance(items[place], int) else axis)
+    if layout is None or None in items:
+        return wrap(data, qparams)
+    kept = [letter for letter, item in zip(layout, items, strict=True) if isinstance(item, slice)]
+    return wrap(data, qparams, "".join(kept) or None)
+
+
+def _basic_index(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    if isinstance(item, bool | np.bool_) or np.ndim(item) or not hasattr(item, "__index__"):
+        raise TypeError(
+            f"a QTensor is indexed by integers, slices, None and ..., not {type(item).__name__}"
+        )
+    return operator.index(item)
+
+
+def assign(target: QTensor, value: Any) -> None:
+    """Write real values, broadcast as NumPy would, onto the target's grid."""
+    if not isinstance(value, QTensor):
+        values = np.asarray(value, float) if isinstance(value, int | list) else as_array(value)
+        quantize(np.broadcast_to(values, target.shape), out=target)
+        return
+    data, qparams = value.data, value.qparams
+    if value.shape != target.shape:
+        data = np.broadcast_to(data, target.shape)
+        if value.axis is not None:
+            axis = value.axis + target.ndim - value.ndim
+            is_spread = value.shape[value.axis] == 1
+            qparams = channels(qparams, 0, None) if is_spread else channels(qparams, ..., axis)
+    layout = value.layout if value.ndim == target.ndim else None
+    requantize(wrap(data, qparams, layout), target.qparams, out=target)
+
+
+def reshape(tensor: QTensor, shape: tuple[Any, ...]) -> QTensor:
+    data = tensor.data.reshape(*shape)
+    if data.shape == tensor.shape:
+        return wrap(data, tensor.qparams, tensor.layout)
+    if tensor.axis is None:
+        return wrap(data, tensor.qparams)
+    count, before = tensor.shape[tensor.axis], math.prod(tensor.shape[: tensor.axis])
+    for axis, length in enumerate(data.shape):
+        if length == count and math.prod(data.shape[:axis]) == before:
+            return wrap(data, channels(tensor.qparams, ..., axis))
+    if count == 1:
+        return wrap(data, channels(tensor.qparams, 0, None))
+    raise ValueError(
+        f"cannot reshape {tensor.shape} to {data.shape}: axis {tensor.axis} has a scale for each "
+        "channel, so it must stay whole; requantize to a per-tensor grid first"
+    )
+
+
+def transpose(tensor: QTensor, axes: tuple[Any, ...]) -> QTensor:
+    if len(axes) == 1 and (axes[0] is None or np.iterable(axes[0])):
+        axes = () if axes[0] is None else tuple(axes[0])
+    order = [find_axis(axis, tensor.ndim, tensor.layout) for axis in axes]
+    order = order or list(reversed(range(tensor.ndim)))
+    data, qparams = tensor.data.transpose(order), tensor.qparams
+    if qparams.axis is not None:
+        qparams = channels(qparams, ..., order.index(qparams.axis))
+    return wrap(data, qparams, tensor.layout and "".join(tensor.layout[axis] for axis in order))
+
+
+def split(t: Any, sizes: Iterable[int], axis: int | str = 0) -> tuple[Any, ...]:
+    """Undo `concat`: views of `t` with the lengths `sizes` along `axis`."""
+    tensor = as_tensor(t)
+    index = find_axis(axis, tensor.ndim, getattr(tensor, "layout", None))
+    lengths = [operator.index(size) for size in sizes]
+    if min(lengths, default=0) < 0 or sum(lengths) != tensor.shape[index]:
+        raise ValueError(
+            f"sizes are {lengths}; they must be lengths that add up to {tensor.shape[index]}, "
+            f"the length of axis {index}"
+        )
+    before, parts, start = (slice(None),) * index, [], 0
+    for length in lengths:
+        parts.append(_simplest(tensor[(*before, slice(start, start + length))], index))
+        start += length
+    return tuple(parts)
+
+
+def _simplest(part: Tensor, axis: int) -> Tensor:
+    """A part whose channels along `axis` all agree gets its per-tensor grid back."""
+    if not isinstance(part, QTensor) or part.axis != axis or part.shape[axis] == 0:
+        return part
+    if np.ptp(part.scale) or np.ptp(part.zero_point):
+        return part
+    return wrap(part.data, channels(part.qparams, 0, None), part.layout)
+
+
+def unstack(t: Any, axis: int | str = 0) -> tuple[Any, ...]:
+    """Undo `stack`: a view of `t` for each position along `axis`."""
+    tensor = as_tensor(t)
+    index = find_axis(axis, tensor.ndim, getattr(tensor, "layout", None))
+    before = (slice(None),) * index
+    return tuple(tensor[(*before, position, ...)] for position in range(tensor.shape[index]))

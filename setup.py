@@ -1,0 +1,93 @@
+"""Builds the Cython modules: the planner once, the kernels once per instruction set."""
+
+import os
+import sysconfig
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+# Contraction would let the compiler choose how values are rounded. The two that follow it change
+# no result; they let plain loops be vectorized.
+FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c"]
+AVX512_FLAGS = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi")]
+CHECKED = os.environ.get("QUANT_BOUNDS_CHECKS") == "1"
+
+
+def instruction_sets() -> dict[str, list[str]]:
+    """The target's instruction sets, with their compiler flags."""
+    platform = sysconfig.get_platform()
+    if platform.endswith("x86_64"):
+        avx512 = [*AVX2_FLAGS, *AVX512_FLAGS, "-mprefer-vector-width=512"]
+        return {"portable": [], "avx2": AVX2_FLAGS, "avx512": avx512}
+    if platform.endswith(("aarch64", "arm64")):
+        return {"portable": [], "neon": []}
+    return {"portable": []}
+
+
+def extension(source: Path, flags: list[str]) -> Extension:
+    return Extension(
+        f"quant.{source.stem}",
+        [str(source)],
+        include_dirs=[str(source.parent), "pyx", numpy.get_include()],
+        depends=[str(header) for header in Path("pyx/simd").rglob("*.h")],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+        ],
+        extra_compile_args=[*FLAGS, *flags],
+    )
+
+
+class BuildExt(build_ext):
+    def build_extensions(self) -> None:
+        self.parallel = self.parallel or min(os.cpu_count() or 1, 4)
+        if self.has_openmp():
+            for module in self.extensions:
+                if "_kernels_" not in module.name:
+                    module.extra_compile_args.append("-fopenmp")
+                    module.extra_link_args.append("-fopenmp")
+        else:
+            warnings.warn("the compiler has no OpenMP: quant will use one thread", stacklevel=1)
+        super().build_extensions()
+
+    def has_openmp(self) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n")
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+modules = [extension(source, ["-O2"]) for source in sorted(Path("pyx/quant").glob("*.pyx"))]
+modules += [
+    extension(Path(f"pyx/simd/{name}/_kernels_{name}.pyx"), [*KERNEL_FLAGS, *flags])
+    for name, flags in instruction_sets().items()
+]
+setup(
+    cmdclass={"build_ext": BuildExt},
+    ext_modules=cythonize(
+        modules,
+        include_path=["pyx"],
+        build_dir="build/cython-checked" if CHECKED else "build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+)
