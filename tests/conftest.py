@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import quant
+from quant import _isa, _threads
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(params=_isa.AVAILABLE)
+def isa(request):
+    """Runs a test on each instruction set that the CPU has."""
+    default = _isa.current()
+    _isa.use(request.param)
+    assert _isa.current() == request.param
+    yield request.param
+    _isa.use(default)
+
+
+@pytest.fixture
+def three_threads():
+    """Gives three threads to every job that is large enough, however the timing falls."""
+    quant.set_num_threads(3)
+    _threads.set_eager(True)
+    yield
+    _threads.set_eager(False)
+    quant.set_num_threads(None)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2027)
+
+
+@pytest.fixture
+def recorded():
+    """The folder of recorded runtime outputs and public models."""
+    if "QUANT_TEST_DATA" not in os.environ:
+        pytest.skip("QUANT_TEST_DATA is not set")
+    return Path(os.environ["QUANT_TEST_DATA"])

@@ -1,0 +1,109 @@
+"""Plans."""
+
+import ctypes
+import mmap
+from concurrent.futures import ThreadPoolExecutor
+
+import draw
+import numpy as np
+import pytest
+import reference
+from reference import assert_same
+
+import quant
+from quant import QParams, QTensor, TensorSpec
+
+GRID = QParams(0.5, 3)
+
+
+def spec(*shape, qparams=GRID, layout=None):
+    return TensorSpec(shape, qparams.dtype, qparams, layout)
+
+
+def test_the_output_is_known_without_data():
+    specs = [spec(4, 3, layout="NC"), spec(4, 2, qparams=QParams(0.1), layout="NC")]
+    plan = quant.plan_concat(specs, "C")
+    assert plan.output == spec(4, 5, layout="NC")
+    assert (plan.empty().qparams, plan.empty().layout) == (GRID, "NC")
+    assert quant.plan_stack([TensorSpec(3, "float16")] * 2, 1).output == TensorSpec((3, 2), "f2")
+    assert quant.plan_concat([spec(1 << 40, 3)] * 2).output.shape == (1 << 41, 3)
+
+
+def test_plain_arrays_stand_for_planned_codes(rng):
+    tensors = [draw.tensor(rng, (40, width), "int8") for width in (30, 7)]
+    plan = quant.plan_concat(tensors, 1)
+    expected = quant.concat(tensors, 1)
+    frames = [np.asfortranarray(tensor.data) for tensor in tensors]
+    for result in (plan(frames), plan(frames, np.empty((40, 37), "i1")), plan(tensors=frames)):
+        assert result.qparams == expected.qparams
+        assert_same(result, expected.data)
+
+
+def test_what_was_not_planned_is_refused():
+    plan, codes = quant.plan_concat([spec(2, 3, layout="NC")]), np.zeros((2, 3), np.int8)
+    for tensors, out in [
+        ([codes, codes], None),
+        ([codes[:1]], None),
+        ([codes.astype(np.uint8)], None),
+        ([QTensor(codes, 0.5, 4)], None),
+        ([QTensor(codes, 0.5, 3, layout="CN")], None),
+        ([codes], QTensor(codes, 1)),
+        ([codes], codes.T),
+        ([codes], codes.astype(np.float32)),
+    ]:
+        with pytest.raises(ValueError, match="but the"):
+            plan(tensors, out=out)
+    with pytest.raises(ValueError, match="pass qparams="):
+        quant.plan_concat([np.ones(3)], dtype="int8")
+    with pytest.raises(TypeError):
+        plan([codes], output=codes)
+
+
+def test_threads_share_a_plan(rng):
+    frames = [[draw.array(rng, (3000, width), "int8") for width in (30, 7)] for _ in range(8)]
+    specs = [spec(3000, 30), spec(3000, 7, qparams=QParams(0.2))]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(quant.plan_concat(specs, 1), frames * 10))
+    for (first, second), result in zip(frames * 10, results, strict=True):
+        assert_same(result, np.hstack([first, reference.codes(QTensor(second, 0.2), GRID)]))
+
+
+@pytest.mark.parametrize("alignment", [None, 16])
+@pytest.mark.parametrize(("op", "axis"), [("concat", 0), ("concat", 2), ("stack", 1)])
+def test_producers_write_in_place(rng, op, axis, alignment):
+    tensors = [draw.tensor(rng, (4, 5, 6), "int8") for _ in range(3)]
+    plan = getattr(quant, f"plan_{op}")(tensors, axis, qparams="keep", alignment=alignment)
+    out = plan.empty()
+    views = plan.views(out)
+    for view, tensor in zip(views, tensors, strict=True):
+        assert view.qparams == tensor.qparams
+        view.data[...] = tensor.data
+    assert_same(plan(views, out=out), getattr(np, op)([t.data for t in tensors], axis))
+
+
+def test_an_in_place_run_touches_no_bytes():
+    # Any access to this memory would crash the test.
+    memory = mmap.mmap(-1, 1 << 20, prot=0)
+    address = np.frombuffer(memory, np.int8).ctypes.data
+    out = np.asarray((ctypes.c_int8 * 1024 * 1024).from_address(address))
+    plan = quant.plan_concat([spec(1024, 1000), spec(1024, 24)], 1)
+    assert plan(plan.views(out), out=out).qparams == GRID
+
+
+def test_views_need_the_outputs_grid():
+    plan = quant.plan_concat([spec(2), spec(2, qparams=QParams(0.4))])
+    with pytest.raises(ValueError, match="input 1"):
+        plan.views(plan.empty())
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("qparams", [GRID, "keep"])
+def test_alignment_pads_rows_with_zero(rng, axis, qparams):
+    tensors = [draw.tensor(rng, (300, 5), "int8") for _ in range(2)]
+    result = quant.plan_concat(tensors, axis, qparams=qparams, alignment=16)(tensors)
+    assert_same(result, quant.concat(tensors, axis, qparams=qparams).data)
+    assert result.data.strides == (16, 1)
+    padding = result.data.base[:, result.shape[1] :]
+    assert (padding == (0 if result.axis == 1 else np.reshape(result.zero_point, (-1, 1)))).all()
+    with pytest.raises(ValueError, match="alignment"):
+        quant.plan_concat(tensors, alignment=0)
