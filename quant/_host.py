@@ -37,6 +37,12 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
     return min(quotas, default=None)
 
 
+def last_level_cache() -> int:
+    """Bytes of cache that a join can count on. A server's is larger, but has many tenants."""
+    size = _words(Path("/sys/devices/system/cpu/cpu0/cache/index3/size"))
+    return min(int(size[0].rstrip(b"K")) << 10, 32 << 20) if size else 8 << 20
+
+
 def is_forked_child() -> bool:
     """Whether this process was forked and has not called exec. Only Linux can tell."""
     # The process's name comes first and may hold anything, so fields are counted from its end.

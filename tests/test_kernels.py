@@ -156,7 +156,7 @@ def test_ranges(rng, dtype):
 
 @pytest.mark.usefixtures("three_threads")
 def test_threads_cut_jobs_anywhere(rng):
-    for size in (20_000, 49_000, 49_200, 74_000, 150_001):  # around the sizes that add a thread
+    for size in (20_000, 131_000, 131_100, 196_500, 196_700):  # around the sizes that add a thread
         check(draw.rows(rng, 1, [size, 1, size], converts=True))
         check(draw.rows(rng, size // 2, [3, 1], converts=True))
         check(draw.rows(rng, 7, [size // 3, 5], "float32"))
@@ -168,7 +168,7 @@ def test_threads_cut_jobs_anywhere(rng):
 
 
 def test_results_large_enough_to_stream(rng):
-    tensor = draw.tensor(rng, (3, 1_400_001), "int8")
+    tensor = draw.tensor(rng, (3, 2_500_001), "int8")
     assert_same(tensor.dequantize(), reference.real(tensor))
     qparams = draw.grid(rng, "int8")
     result = quant.concat([tensor, draw.on(qparams, tensor.data)] * 2, 1, qparams=qparams)

@@ -125,11 +125,11 @@ cdef bint encode(const char* floats, Formula formula, const Params* params, int 
 
 cdef inline bint convert_chunk(const Conversion* c, const char* source, Params* decoding,
                                Params* encoding, int count, char* target,
-                               bint streams) noexcept nogil:
+                               Access access) noexcept nogil:
     """Convert a multiple of VEC elements."""
     cdef vfloat floats[CHUNK_VECTORS]
     cdef Formula formula = c.formula
-    streams = streams and <size_t>target % VEC == 0
+    cdef bint streams = access == STREAMED and <size_t>target % VEC == 0
     if c.target_type == FLOAT32:
         decode(source, c.source_type, decoding, count, target, streams)
         return True
@@ -151,7 +151,7 @@ cdef inline Py_ssize_t left_in_channel(const Grid* grid, Py_ssize_t repeat,
 
 cdef bint convert_directly(const Conversion* c, const Part* part, const char* source,
                            Py_ssize_t start, Py_ssize_t count, char* target,
-                           bint streams) noexcept nogil:
+                           Access access) noexcept nogil:
     cdef Params decoding, encoding
     cdef char padded_source[8 * VEC]
     cdef char padded_target[8 * VEC]
@@ -173,13 +173,18 @@ cdef bint convert_directly(const Conversion* c, const Part* part, const char* so
             memset(padded_source, 0, sizeof(padded_source))
             memcpy(padded_source, source + at * source_size, piece * source_size)
             is_number &= convert_chunk(c, padded_source, &decoding, &encoding, VEC, padded_target,
-                                       False)
+                                       PLAIN)
             memcpy(target + at * target_size, padded_target, piece * target_size)
         else:
             is_number &= convert_chunk(c, source + at * source_size, &decoding, &encoding, piece,
-                                       target + at * target_size, streams)
+                                       target + at * target_size, access)
         done = at + piece
     return is_number
+
+
+cdef inline Access staged_access(const Job* job) noexcept nogil:
+    """For converting into scratch memory, which must stay in the cache."""
+    return PLAIN if job.access == STREAMED else job.access
 
 
 cdef inline int source_itemsize(const Job* job, const Conversion* c) noexcept nogil:
@@ -188,20 +193,20 @@ cdef inline int source_itemsize(const Job* job, const Conversion* c) noexcept no
 
 cdef inline bint convert_run(const Job* job, const Part* part, const char* source,
                              Py_ssize_t start, Py_ssize_t count, char* target,
-                             bint streams) noexcept nogil:
+                             Access access) noexcept nogil:
     cdef const Conversion* c = &job.conversions[part.index]
     cdef Runs run = Runs(target, 0, source, 0, count, 1)
     if c.route == DIRECT:
-        return convert_directly(c, part, source, start, count, target, streams)
+        return convert_directly(c, part, source, start, count, target, access)
     if c.route == TABLE:
-        map_runs(&run, c, streams)
+        map_runs(&run, c, access)
     else:
         memcpy(target, source, count * job.itemsize)
     return True
 
 
 cdef bint convert(const Job* job, const Part* part, Py_ssize_t start, Py_ssize_t count,
-                  char* target, bint streams) noexcept nogil:
+                  char* target, Access access) noexcept nogil:
     """Write `count` elements of an input, from `start` on, to `target` in the result's type."""
     cdef const Conversion* c = &job.conversions[part.index]
     cdef Py_ssize_t size = source_itemsize(job, c), piece
@@ -212,7 +217,7 @@ cdef bint convert(const Job* job, const Part* part, Py_ssize_t start, Py_ssize_t
     # An input that is converted in its own slot has strides, so it is read before it is written.
     cdef const char* source = contiguous(&view, start * size, count * size)
     if source and part.strides_at == IN_ROWS:
-        return convert_run(job, part, source, start, count, target, streams)
+        return convert_run(job, part, source, start, count, target, access)
     if c.route == COPY and not part.swapped:
         transfer(&view, start * size, count * size, target, True)
         return True
@@ -221,7 +226,7 @@ cdef bint convert(const Job* job, const Part* part, Py_ssize_t start, Py_ssize_t
         transfer(&view, start * size, piece * size, <char*>gathered, True)
         if part.swapped:
             swap_bytes(<char*>gathered, piece * size, size)
-        is_number &= convert_run(job, part, <char*>gathered, start, piece, target, streams)
+        is_number &= convert_run(job, part, <char*>gathered, start, piece, target, access)
         start, count, target = start + piece, count - piece, target + piece * job.itemsize
     return is_number
 
@@ -237,10 +242,10 @@ cdef void build_table(Conversion* c, uint8_t* entries) noexcept nogil:
     cdef Runs run = Runs(&on_the_line[0], 0, <char*>all_bytes, 0, 256, 1)
     set_params(&decoding, &c.source, 1, 0, 256)
     set_params(&encoding, &c.target, 1, 0, 256)
-    convert_chunk(c, <char*>all_bytes, &decoding, &encoding, 256, <char*>entries, False)
+    convert_chunk(c, <char*>all_bytes, &decoding, &encoding, 256, <char*>entries, PLAIN)
     c.route, c.table, c.is_line = TABLE, entries, USES_LINES
     if USES_LINES:
         c.slope = c.source.scale / c.target.scale
         c.intercept = c.target.zero - middle_code(c.target_type) - <double>c.source.zero * c.slope
-        map_runs(&run, c, False)
+        map_runs(&run, c, PLAIN)
         c.is_line = memcmp(on_the_line, entries, 256) == 0

@@ -19,6 +19,12 @@ cdef enum Route:
     DIRECT  # decoded to float32, then encoded
     NUMPY  # plain arrays of types that the kernels do not convert
 
+# How to get at memory, which depends on how a job compares with the last-level cache.
+cdef enum Access:
+    PLAIN
+    PREFETCHED  # the inputs and the result fit
+    STREAMED  # not even the result fits, so it bypasses the cache
+
 cdef struct Grid:
     float scale
     float zero
@@ -64,7 +70,7 @@ cdef struct Job:
     Py_ssize_t itemsize
     Py_ssize_t pitch
     Py_ssize_t strides_at
-    bint streams
+    Access access
     int ndim
     int axis
     Py_ssize_t shape[MAX_DIMS]

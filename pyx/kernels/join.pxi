@@ -6,7 +6,6 @@ cdef enum:
     STAGED = 8192  # bytes converted at once on their way to a scattered slot
     STAGED_VECTORS = STAGED // VEC
     LONG_RUN = 1024  # bytes; such a run is converted straight into its slot
-    FUSED_RUN = VEC + 3 * VEC * (LOOKUP_COST > 1)  # shorter runs waste look-ups on their ends
     WOVEN_ROWS = 256  # fewer do not repay the planning
 
 
@@ -17,10 +16,10 @@ cdef bint deliver(const Job* job, const Part* part, const View* slot, Py_ssize_t
     cdef Py_ssize_t size = job.itemsize, piece
     cdef char* target = contiguous(slot, start * size, count * size)
     if target:
-        return convert(job, part, start, count, target, job.streams)
+        return convert(job, part, start, count, target, job.access)
     while count:
         piece = count if count * size <= STAGED else STAGED // size
-        if not convert(job, part, start, piece, <char*>stage, False):
+        if not convert(job, part, start, piece, <char*>stage, staged_access(job)):
             return False
         transfer(slot, start * size, piece * size, <char*>stage, False)
         start, count = start + piece, count - piece
@@ -45,16 +44,15 @@ cdef inline bint place(const Job* job, const Part* part, Py_ssize_t row, Py_ssiz
     """Write `width` elements of an input's runs, from `first` on, in `rows` rows."""
     cdef const Conversion* c = &job.conversions[part.index]
     cdef Runs runs
-    if (part.strides_at != IN_ROWS or job.strides_at != IN_ROWS or c.route == DIRECT
-            or c.route == TABLE and width < FUSED_RUN):
+    if part.strides_at != IN_ROWS or job.strides_at != IN_ROWS or c.route == DIRECT:
         return place_converted(job, part, row, rows, first, width)
     runs = Runs(<char*>part.slot + row * job.pitch + first * job.itemsize, job.pitch,
                 <char*>part.source + row * part.pitch + first * job.itemsize, part.pitch,
                 width * job.itemsize, rows)
     if c.route == COPY:
-        copy_runs(runs, job.streams)
+        copy_runs(runs, job.access)
     else:
-        map_runs(&runs, c, job.streams)
+        map_runs(&runs, c, job.access)
     return True
 
 
@@ -111,6 +109,6 @@ cdef Py_ssize_t join(const Job* job, const Part* parts, const Share* share) noex
         nan_input = join_narrow(job, parts, share[0])
     else:
         nan_input = join_tiles(job, parts, share[0])
-    if job.streams:
+    if job.access == STREAMED:
         v_fence()
     return nan_input

@@ -3,7 +3,10 @@
 
 cdef enum:
     ALIGNED_RUN = 8 * VEC  # from here on, aligning the stores pays
+    FUSED_RUN = VEC + 3 * VEC * (LOOKUP_COST > 1)  # shorter runs are mapped in scratch memory
+    MAPPED_VECTORS = 4096 // VEC
     STREAMED_RUN = 2048
+    PREFETCH_DISTANCE = 1024
     USES_LINES = (LOOKUP_COST > 4) * (LANES > 4)  # multiply-add is faster than a look-up
 
 cdef enum Mapping:
@@ -40,37 +43,63 @@ cdef inline vbyte fetch(const char* source, Mapping mapping, const Mapper* m) no
     ), m.flips)
 
 
-cdef inline void move_vectors(char* target, const char* source, Py_ssize_t at, Py_ssize_t last,
-                              Mapping mapping, const Mapper* m, bint streams) noexcept nogil:
-    """Move the vectors from `at` on, then the one at `last`."""
-    cdef vbyte first, second
-    while at + VEC < last:
-        first, second = fetch(source + at, mapping, m), fetch(source + at + VEC, mapping, m)
-        put(target + at, first, streams)
-        put(target + at + VEC, second, streams)
-        at += 2 * VEC
-    if at < last:
-        put(target + at, fetch(source + at, mapping, m), streams)
-    v_store(target + last, fetch(source + last, mapping, m))
+cdef inline void move_few(Runs runs, int vectors, Mapping mapping, const Mapper* m,
+                          Py_ssize_t ahead) noexcept nogil:
+    """Move runs that take exactly so many vectors."""
+    cdef Py_ssize_t row, at, last = runs.width - VEC
+    cdef int k
+    for row in range(runs.count):
+        for k in range(vectors):
+            at = k * VEC if k < vectors - 1 else last
+            if k * VEC % 64 == 0:
+                v_prefetch(runs.source + row * runs.source_pitch + at, ahead)
+            v_store(runs.target + row * runs.target_pitch + at,
+                    fetch(runs.source + row * runs.source_pitch + at, mapping, m))
 
 
-cdef inline void move_long(Runs runs, Mapping mapping, const Mapper* m,
+cdef inline void move_many(Runs runs, Mapping mapping, const Mapper* m, Py_ssize_t ahead,
                            bint streams) noexcept nogil:
     cdef Py_ssize_t row, at, last = runs.width - VEC
     cdef char* target
     cdef const char* source
+    cdef vbyte first, second
     for row in range(runs.count):
-        target, source = runs.target + row * runs.target_pitch, runs.source + row * runs.source_pitch
-        if runs.width < ALIGNED_RUN:
-            move_vectors(target, source, 0, last, mapping, m, False)
-            continue
-        at = -<size_t>target % VEC
+        target = runs.target + row * runs.target_pitch
+        source = runs.source + row * runs.source_pitch
+        at = -<size_t>target % VEC if runs.width >= ALIGNED_RUN else 0
         if at:
             v_store(target, fetch(source, mapping, m))
-        if streams and runs.width >= STREAMED_RUN:
-            move_vectors(target, source, at, last, mapping, m, True)
+        while at + VEC <= last:
+            if not streams:
+                v_prefetch(source + at, ahead)
+            if not streams and VEC >= 64:
+                v_prefetch(source + at + VEC, ahead)
+            first, second = fetch(source + at, mapping, m), fetch(source + at + VEC, mapping, m)
+            put(target + at, first, streams)
+            put(target + at + VEC, second, streams)
+            at += 2 * VEC
+        if at < last:
+            put(target + at, fetch(source + at, mapping, m), streams)
+        if at < runs.width:
+            v_store(target + last, fetch(source + last, mapping, m))
+
+
+cdef inline void move_long(Runs runs, Mapping mapping, const Mapper* m,
+                           Access access) noexcept nogil:
+    cdef Py_ssize_t ahead = PREFETCH_DISTANCE if access == PREFETCHED else 0
+    if runs.width > 4 * VEC:
+        if access == STREAMED and runs.width >= STREAMED_RUN:
+            move_many(runs, mapping, m, 0, True)
         else:
-            move_vectors(target, source, at, last, mapping, m, False)
+            move_many(runs, mapping, m, ahead, False)
+    elif runs.width > 3 * VEC:
+        move_few(runs, 4, mapping, m, ahead)
+    elif runs.width > 2 * VEC:
+        move_few(runs, 3, mapping, m, ahead)
+    elif runs.width > VEC:
+        move_few(runs, 2, mapping, m, ahead)
+    else:
+        move_few(runs, 1, mapping, m, ahead)
 
 
 cdef inline void copy_short(Runs runs, Py_ssize_t piece) noexcept nogil:
@@ -87,9 +116,9 @@ cdef inline void copy_short(Runs runs, Py_ssize_t piece) noexcept nogil:
                runs.source + row * runs.source_pitch + last, piece)
 
 
-cdef inline void copy_runs(Runs runs, bint streams) noexcept nogil:
+cdef inline void copy_runs(Runs runs, Access access) noexcept nogil:
     if runs.width >= VEC:
-        move_long(runs, UNCHANGED, NULL, streams)
+        move_long(runs, UNCHANGED, NULL, access)
     elif runs.width >= 32:
         copy_short(runs, 32)
     elif runs.width >= 16:
@@ -104,21 +133,50 @@ cdef inline void copy_runs(Runs runs, bint streams) noexcept nogil:
         copy_short(runs, 1)
 
 
-cdef void map_runs(const Runs* runs, const Conversion* conversion, bint streams) noexcept nogil:
+cdef void exchange(char* array, Py_ssize_t array_pitch, char* buffer, Py_ssize_t buffer_pitch,
+                   Py_ssize_t width, Py_ssize_t count, bint gathers) noexcept nogil:
+    copy_runs(Runs(buffer, buffer_pitch, array, array_pitch, width, count) if gathers
+              else Runs(array, array_pitch, buffer, buffer_pitch, width, count), PLAIN)
+
+
+cdef inline void map_long(Runs runs, const Conversion* c, Access access) noexcept nogil:
     cdef Mapper m
-    cdef Py_ssize_t row, i
-    if runs.width < VEC:
-        for row in range(runs.count):
-            for i in range(runs.width):
-                runs.target[row * runs.target_pitch + i] = conversion.table[
-                    <uint8_t>runs.source[row * runs.source_pitch + i]]
-    elif USES_LINES and conversion.is_line:
-        m.slope, m.intercept = f_splat(conversion.slope), f_splat(conversion.intercept)
-        m.flips = sign_flips(conversion.target_type)
-        if conversion.source_type == INT8:
-            move_long(runs[0], LINE_FROM_INT8, &m, streams)
+    if USES_LINES and c.is_line:
+        m.slope, m.intercept = f_splat(c.slope), f_splat(c.intercept)
+        m.flips = sign_flips(c.target_type)
+        if c.source_type == INT8:
+            move_long(runs, LINE_FROM_INT8, &m, access)
         else:
-            move_long(runs[0], LINE_FROM_UINT8, &m, streams)
+            move_long(runs, LINE_FROM_UINT8, &m, access)
     else:
-        m.table = v_table(conversion.table)
-        move_long(runs[0], LOOKUP, &m, streams)
+        m.table = v_table(c.table)
+        move_long(runs, LOOKUP, &m, access)
+
+
+cdef void map_short(const Runs* runs, const Conversion* c, Access access) noexcept nogil:
+    """Map runs that would waste much of a vector: many at once, in scratch memory."""
+    cdef vbyte gathered[MAPPED_VECTORS]
+    cdef vbyte mapped[MAPPED_VECTORS]
+    cdef Py_ssize_t row = 0, rows = runs.count, width = runs.width
+    cdef Runs flat = Runs(<char*>mapped, 0, NULL, 0, 0, 1)
+    if rows * width > MAPPED_VECTORS * VEC:
+        rows = MAPPED_VECTORS * VEC // width
+    while row < runs.count:
+        rows = min(rows, runs.count - row)
+        flat.source, flat.width = runs.source + row * runs.source_pitch, rows * width
+        if runs.source_pitch != width or flat.width < VEC:
+            gathered[0] = v_zero()
+            exchange(<char*>flat.source, runs.source_pitch, <char*>gathered, width, width, rows,
+                     True)
+            flat.source, flat.width = <char*>gathered, max(flat.width, VEC)
+        map_long(flat, c, PLAIN if access == STREAMED else access)
+        exchange(runs.target + row * runs.target_pitch, runs.target_pitch, <char*>mapped, width,
+                 width, rows, False)
+        row += rows
+
+
+cdef void map_runs(const Runs* runs, const Conversion* c, Access access) noexcept nogil:
+    if runs.width < VEC or runs.width < FUSED_RUN and runs.width % VEC and runs.count > 1:
+        map_short(runs, c, access)
+    else:
+        map_long(runs[0], c, access)

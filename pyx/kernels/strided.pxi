@@ -60,12 +60,6 @@ cdef inline char* contiguous(const View* view, Py_ssize_t start, Py_ssize_t size
     return locate(view, start // view.unit, position) + start % view.unit
 
 
-cdef void exchange(char* array, Py_ssize_t array_pitch, char* buffer, Py_ssize_t buffer_pitch,
-                   Py_ssize_t width, Py_ssize_t count, bint gathers) noexcept nogil:
-    copy_runs(Runs(buffer, buffer_pitch, array, array_pitch, width, count) if gathers
-              else Runs(array, array_pitch, buffer, buffer_pitch, width, count), False)
-
-
 cdef void transfer(const View* view, Py_ssize_t start, Py_ssize_t size, char* buffer,
                    bint gathers) noexcept nogil:
     """Copy `size` bytes, from the view's byte `start` on, into `buffer` or out of it."""

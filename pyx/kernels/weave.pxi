@@ -8,7 +8,9 @@ cdef enum:
     MAX_COLUMNS = 16
     MAX_PICKS = 96
     PICKS_AT_ONCE = 4
+    FUSED_PICKS = 2  # with more per column, mapping each load costs more than staging
     WOVEN_TILE = 8192  # bytes
+    WOVEN_AHEAD = 4096
     WOVEN_VECTORS = WOVEN_TILE // VEC + MAX_STRANDS + 2  # with room for the loads to overreach
     # A load is placed so that the input's bytes for each half of the vector lie in that half.
     PIVOT = VEC - SHUFFLE_REACH
@@ -25,6 +27,7 @@ cdef struct Weave:
     int columns
     int margin  # rows at each end of an input that the loads must keep away from
     int widths[MAX_STRANDS]
+    const uint8_t* tables[MAX_STRANDS]
     int first_pick[MAX_COLUMNS + 1]
     Pick picks[MAX_PICKS]
 
@@ -90,65 +93,85 @@ cdef bint plan_weave(Weave* weave, const Job* job, const Part* parts) noexcept n
 
 
 cdef inline void weave_column(const Weave* weave, const Pick* picks, int count, bint merges,
-                              const char** strands, char* target, int blocks) noexcept nogil:
+                              bint maps, const char** strands, char* target,
+                              int blocks) noexcept nogil:
     cdef vbyte indices[PICKS_AT_ONCE]
+    cdef vtable tables[PICKS_AT_ONCE]
     cdef const char* sources[PICKS_AT_ONCE]
     cdef Py_ssize_t pitches[PICKS_AT_ONCE]
     cdef Py_ssize_t pitch = weave.block_rows * weave.row_bytes, block
-    cdef vbyte woven
+    cdef vbyte woven, loaded
     cdef int k
     for k in range(count):
         indices[k] = v_load(picks[k].index)
         sources[k] = strands[picks[k].strand] + picks[k].load_at
         pitches[k] = weave.block_rows * weave.widths[picks[k].strand]
+        tables[k] = v_table(weave.tables[picks[k].strand] if maps else &all_bytes[0])
     for block in range(blocks):
         woven = v_load(target + block * pitch) if merges else v_zero()
         for k in range(count):
-            woven = v_pick(woven, v_load(sources[k] + block * pitches[k]), indices[k])
+            v_prefetch(sources[k] + block * pitches[k], WOVEN_AHEAD)
+            loaded = v_load(sources[k] + block * pitches[k])
+            woven = v_pick(woven, v_lookup(tables[k], loaded) if maps else loaded, indices[k])
+        v_prefetch(target + block * pitch, WOVEN_TILE)
         v_store(target + block * pitch, woven)
 
 
-cdef void weave_blocks(const Weave* weave, const char** strands, char* target,
-                       int blocks) noexcept nogil:
+cdef inline void weave_blocks(Weave* weave, bint maps, const char** strands, char* target,
+                              int blocks) noexcept nogil:
     cdef int column, first, left
     cdef char* top
-    cdef bint merges
+    cdef Pick* picks
     for column in range(weave.columns):
         top, first = target + column_start(weave, column), weave.first_pick[column]
-        while first < weave.first_pick[column + 1]:
-            left, merges = weave.first_pick[column + 1] - first, first > weave.first_pick[column]
-            if left == 1:
-                weave_column(weave, &weave.picks[first], 1, merges, strands, top, blocks)
-            elif left == 2:
-                weave_column(weave, &weave.picks[first], 2, merges, strands, top, blocks)
-            elif left == 3:
-                weave_column(weave, &weave.picks[first], 3, merges, strands, top, blocks)
-            else:
-                weave_column(weave, &weave.picks[first], 4, merges, strands, top, blocks)
-            first += PICKS_AT_ONCE
+        picks, left = &weave.picks[first], weave.first_pick[column + 1] - first
+        if left % 4 == 1:
+            weave_column(weave, picks, 1, False, maps, strands, top, blocks)
+        elif left % 4 == 2:
+            weave_column(weave, picks, 2, False, maps, strands, top, blocks)
+        elif left % 4 == 3:
+            weave_column(weave, picks, 3, False, maps, strands, top, blocks)
+        else:
+            weave_column(weave, picks, 4, False, maps, strands, top, blocks)
+        for first in range((left - 1) % 4 + 1, left, 4):
+            weave_column(weave, picks + first, 4, True, maps, strands, top, blocks)
 
 
-cdef Py_ssize_t weave_rows(const Weave* weave, const Job* job, const Part* parts, Py_ssize_t row,
+cdef inline bint is_flat(const Job* job, const Part* part, Route route) noexcept nogil:
+    return (job.conversions[part.index].route == route and part.strides_at == IN_ROWS
+            and part.pitch == part.run * job.itemsize)
+
+
+cdef Py_ssize_t weave_rows(Weave* weave, const Job* job, const Part* parts, Py_ssize_t row,
                            Py_ssize_t blocks) noexcept nogil:
-    """Write `blocks` blocks from `row` on. Inputs that are not ready to copy are staged first."""
+    """Write `blocks` blocks from `row` on. Inputs that cannot be loaded as they are get staged."""
     cdef vbyte stage[WOVEN_VECTORS]
     cdef const char* strands[MAX_STRANDS]
     cdef Py_ssize_t tile = WOVEN_TILE // (weave.block_rows * weave.row_bytes), rows, strand
     cdef const Part* part
     cdef vbyte* free
+    cdef bint maps = False
+    for strand in range(job.count):
+        weave.tables[strand] = &all_bytes[0]
+        if (LOOKUP_COST == 1 and is_flat(job, &parts[strand], TABLE)
+                and weave.first_pick[weave.columns] <= FUSED_PICKS * weave.columns):
+            weave.tables[strand], maps = job.conversions[parts[strand].index].table, True
     while blocks:
         tile = min(tile, blocks)
         rows, free = tile * weave.block_rows, stage + 1
         for strand in range(job.count):
             part = &parts[strand]
-            if (job.conversions[part.index].route == COPY and part.strides_at == IN_ROWS
-                    and part.pitch == weave.widths[strand]):
+            if is_flat(job, part, COPY) or maps and is_flat(job, part, TABLE):
                 strands[strand] = <char*>part.source + row * part.pitch
                 continue
-            if not convert(job, part, row * part.run, rows * part.run, <char*>free, False):
+            if not convert(job, part, row * part.run, rows * part.run, <char*>free,
+                           staged_access(job)):
                 return part.index
             strands[strand] = <char*>free
             free += (rows * weave.widths[strand] + VEC - 1) // VEC
-        weave_blocks(weave, strands, <char*>parts[0].slot + row * job.pitch, tile)
+        if maps:
+            weave_blocks(weave, True, strands, <char*>parts[0].slot + row * job.pitch, tile)
+        else:
+            weave_blocks(weave, False, strands, <char*>parts[0].slot + row * job.pitch, tile)
         row, blocks = row + rows, blocks - tile
     return -1

@@ -17,6 +17,7 @@ cdef extern from "numpy/arrayobject.h" nogil:
     Py_ssize_t itemsize_of "PyArray_ITEMSIZE"(const Array*)
     Descr* descr_of "PyArray_DESCR"(const Array*)
     int type_number_of "PyArray_TYPE"(const Array*)
+    bint is_plain_ndarray "PyArray_CheckExact"(const Array*)
     bint is_c_ordered "PyArray_IS_C_CONTIGUOUS"(const Array*)
     bint is_swapped "PyArray_ISBYTESWAPPED"(const Array*)
     bint is_writable "PyArray_ISWRITEABLE"(const Array*)

@@ -3,7 +3,7 @@ cimport numpy as cnp
 from libc.float cimport FLT_MIN
 from libc.math cimport isfinite
 
-from kernels.interface cimport INT8, INT16, OTHER, is_float, scale_at, size_of, zero_at
+from kernels.interface cimport INT8, INT16, MAX_DIMS, OTHER, is_float, scale_at, size_of, zero_at
 from quant._arrays cimport elements_in, ndim_of, shape_of
 from quant._operands cimport (
     CONCAT, NOWHERE, Operand, describe, grid_of, input_axis, length_along, result_axis,
@@ -25,7 +25,8 @@ def shared_qparams(tensors, dtype=None, *, observed=False):
     cdef Geometry geometry
     cdef Py_ssize_t index
     cdef const Operand* item
-    geometry.kind, geometry.axis = CONCAT, -1
+    cdef Py_ssize_t shape[MAX_DIMS]
+    geometry.kind, geometry.axis, geometry.shape = CONCAT, -1, shape
     cdef int axis = channel_axis(inputs, &geometry)
     lengths = []
     for index in range(inputs.count):

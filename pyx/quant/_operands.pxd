@@ -5,6 +5,9 @@ from kernels.interface cimport Grid, Type
 from quant._arrays cimport Array, ndim_of, shape_of
 from quant._params cimport QParams
 
+cdef enum:
+    FEW = 4
+
 cdef enum Kind:
     CONCAT
     STACK
@@ -17,6 +20,7 @@ cdef enum Residence:
 
 # One tensor, through pointers that its Operands keeps alive.
 cdef struct Operand:
+    PyObject* given
     Array* array  # the data, or a stand-in of the same shape and dtype
     PyObject* qparams  # NULL for a plain array
     PyObject* layout  # NULL if it has none
@@ -27,22 +31,20 @@ cdef struct Geometry:
     Kind kind
     int axis
     int ndim
-    Py_ssize_t shape[64]
+    Py_ssize_t* shape
 
 
 @cython.final
 cdef class Operands:
-    cdef tuple tensors
     cdef list adopted
     cdef Operand* items
+    cdef Operand few[FEW]  # the items, unless there are more
     cdef Py_ssize_t count
     cdef Py_ssize_t quantized
     cdef int residences
     cdef bint c_ordered
     cdef str layout
 
-    cdef int read(self, object tensor, Operand* item, Py_ssize_t index) except -1
-    cdef int adopt(self, object tensor, Operand* item, Py_ssize_t index) except -1
     cdef object tensor(self, Py_ssize_t index)
     cdef object spec(self, Py_ssize_t index)
 

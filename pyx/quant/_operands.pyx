@@ -4,9 +4,12 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyTypeObject
+from cpython.ref cimport Py_XDECREF, Py_XINCREF
+from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
 
 from kernels.interface cimport OTHER
-from quant._arrays cimport is_c_ordered, type_from_number, type_number_of
+from quant._arrays cimport is_c_ordered, is_plain_ndarray, type_from_number, type_number_of
 from quant._tensor cimport QTensor, TensorSpec, as_array, find_axis, is_on_device
 
 cnp.import_array()
@@ -19,49 +22,15 @@ cdef class Operands:
     """Tensors of any kind, read once into C structs."""
 
     def __dealloc__(self):
-        PyMem_Free(self.items)
-
-    cdef inline int read(self, object tensor, Operand* item, Py_ssize_t index) except -1:
-        """Fill `item`, and return where the tensor resides. `out` has the index -1."""
-        cdef int residence = HOST
-        item.array, item.qparams, item.layout = <Array*>tensor, NULL, NULL
-        if type(tensor) is QTensor:
-            item.array = <Array*>(<QTensor>tensor).data
-            item.qparams = <PyObject*>(<QTensor>tensor).qparams
-            if (<QTensor>tensor).layout is not None:
-                item.layout = <PyObject*>(<QTensor>tensor).layout
-        if not cnp.PyArray_CheckExact(<object>item.array):
-            residence = self.adopt(<object>item.array, item, index)
-        item.type = type_from_number(type_number_of(item.array))
-        if item.type == OTHER or item.qparams and item.type != (<QParams>item.qparams).type:
-            check_dtype(item, index)
-        return residence
-
-    cdef int adopt(self, object tensor, Operand* item, Py_ssize_t index) except -1:
-        """Point `item` at an ndarray for anything that is not one."""
-        cdef int residence = HOST
-        if isinstance(tensor, TensorSpec):
-            residence = NOWHERE
-            if tensor.qparams is not None:
-                item.qparams = <PyObject*>(<TensorSpec>tensor).qparams
-            if tensor.layout is not None:
-                item.layout = <PyObject*>(<TensorSpec>tensor).layout
-        elif is_on_device(tensor):
-            residence = DEVICE
-        if residence == HOST:
-            array = as_array(tensor)
-        else:
-            array = np.ndarray(tensor.shape, tensor.dtype, bytes(tensor.dtype.itemsize), 0,
-                               (0,) * len(tensor.shape))
-        if self.adopted is None:
-            self.adopted = []
-        self.adopted.append(array)
-        item.array = <Array*>array
-        return residence
+        cdef Py_ssize_t index
+        for index in range(self.count):
+            Py_XDECREF(self.items[index].given)
+        if self.items != &self.few[0]:
+            PyMem_Free(self.items)
 
     cdef object tensor(self, Py_ssize_t index):
         """An input as a QTensor, an ndarray or a device array."""
-        tensor = self.tensors[index]
+        tensor = <object>self.items[index].given
         if type(tensor) is QTensor or is_on_device(tensor):
             return tensor
         return <object>self.items[index].array
@@ -71,6 +40,46 @@ cdef class Operands:
         array = <object>item.array
         return TensorSpec(array.shape, array.dtype, <object>item.qparams if item.qparams else None,
                           <object>item.layout if item.layout else None)
+
+
+cdef inline int read(Operands owner, Operand* item, Py_ssize_t index) except -1:
+    """Fill `item` from `item.given`, and return where that resides. `out` has the index -1."""
+    cdef int residence = HOST
+    item.array, item.qparams, item.layout = <Array*>item.given, NULL, NULL
+    if item.given.ob_type == <PyTypeObject*>QTensor:
+        item.array = <Array*>(<QTensor>item.given).data
+        item.qparams = <PyObject*>(<QTensor>item.given).qparams
+        if (<QTensor>item.given).layout is not None:
+            item.layout = <PyObject*>(<QTensor>item.given).layout
+    if not is_plain_ndarray(item.array):
+        residence = adopt(owner, <object>item.array, item, index)
+    item.type = type_from_number(type_number_of(item.array))
+    if item.type == OTHER or item.qparams and item.type != (<QParams>item.qparams).type:
+        check_dtype(item, index)
+    return residence
+
+
+cdef int adopt(Operands owner, object tensor, Operand* item, Py_ssize_t index) except -1:
+    """Point `item` at an ndarray for anything that is not one."""
+    cdef int residence = HOST
+    if isinstance(tensor, TensorSpec):
+        residence = NOWHERE
+        if tensor.qparams is not None:
+            item.qparams = <PyObject*>(<TensorSpec>tensor).qparams
+        if tensor.layout is not None:
+            item.layout = <PyObject*>(<TensorSpec>tensor).layout
+    elif is_on_device(tensor):
+        residence = DEVICE
+    if residence == HOST:
+        array = as_array(tensor)
+    else:
+        array = np.ndarray(tensor.shape, tensor.dtype, bytes(tensor.dtype.itemsize), 0,
+                           (0,) * len(tensor.shape))
+    if owner.adopted is None:
+        owner.adopted = []
+    owner.adopted.append(array)
+    item.array = <Array*>array
+    return residence
 
 
 cdef int check_dtype(const Operand* item, Py_ssize_t index) except -1:
@@ -86,45 +95,61 @@ cdef int check_dtype(const Operand* item, Py_ssize_t index) except -1:
 
 cdef Operands describe(object tensors):
     cdef Operands inputs = Operands.__new__(Operands)
-    cdef Py_ssize_t index, quantized = 0
+    if type(tensors) is not list and type(tensors) is not tuple:
+        tensors = list(tensors)
+    cdef Py_ssize_t count = PySequence_Fast_GET_SIZE(tensors), index, quantized = 0
     cdef int residences = 0
     cdef bint c_ordered = True
-    cdef Operand* item
-    inputs.tensors = tuple(tensors)
-    inputs.count = len(inputs.tensors)
-    if inputs.count == 0:
+    cdef Operand* item = &inputs.few[0]
+    if count == 0:
         raise ValueError("there are no inputs; at least one is needed")
-    inputs.items = <Operand*>PyMem_Malloc(inputs.count * sizeof(Operand))
-    if not inputs.items:
-        raise MemoryError()
-    for index in range(inputs.count):
-        item = &inputs.items[index]
-        residences |= inputs.read(inputs.tensors[index], item, index)
+    if count > FEW:
+        item = <Operand*>PyMem_Malloc(count * sizeof(Operand))
+        if not item:
+            raise MemoryError()
+    inputs.items = item
+    for index in range(count):
+        if PySequence_Fast_GET_SIZE(tensors) != count:
+            raise RuntimeError("the list of inputs changed while it was being read")
+        item.given = PySequence_Fast_GET_ITEM(tensors, index)
+        Py_XINCREF(item.given)
+        inputs.count = index + 1
+        residences |= read(inputs, item, index)
         quantized += item.qparams != NULL
         c_ordered &= is_c_ordered(item.array)
-        if item.layout != NULL and inputs.layout is None:
-            inputs.layout = <str>item.layout
-        elif item.layout != NULL and inputs.layout != <str>item.layout:
-            raise ValueError(f"input {index} has layout {<str>item.layout!r}, but an earlier input "
-                             f"has {inputs.layout!r}; transpose one of them")
+        if item.layout:
+            note_layout(inputs, <str>item.layout, index)
+        item += 1
     inputs.quantized, inputs.residences, inputs.c_ordered = quantized, residences, c_ordered
     return inputs
+
+
+cdef int note_layout(Operands inputs, str layout, Py_ssize_t index) except -1:
+    if inputs.layout is not None and inputs.layout != layout:
+        raise ValueError(f"input {index} has layout {layout!r}, but an earlier input has "
+                         f"{inputs.layout!r}; transpose one of them")
+    inputs.layout = layout
+    return 0
 
 
 cdef const Operand* read_out(Operands inputs, object out, Operand* item) except? NULL:
     """`item`, describing the `out` of a call on `inputs`; NULL if there is none."""
     if out is None:
         return NULL
-    inputs.residences |= inputs.read(out, item, -1)
+    item.given = <PyObject*>out
+    inputs.residences |= read(inputs, item, -1)
     # A list, say, has been copied into a new array, which the caller would never see.
-    if (<object>item.array is not out and type(out) is not QTensor and not is_on_device(out)
+    if (<void*>item.array != item.given and not item.qparams and not is_on_device(out)
             and (<object>item.array).flags.owndata):
         raise TypeError(f"out is {type(out).__name__}; it must be an array or a QTensor")
     return item
 
 
 cdef int measure(Geometry* geometry, Operands inputs, Kind kind, object axis) except -1:
-    """Check that the inputs' shapes can be joined, and fill `geometry`."""
+    """Check that the inputs' shapes can be joined, and fill `geometry`.
+
+    Its shape needs room for one more axis than the inputs have.
+    """
     cdef const Py_ssize_t* shape = shape_of(inputs.items[0].array)
     cdef int ndim = ndim_of(inputs.items[0].array), i
     cdef Py_ssize_t index, total = 0

@@ -6,6 +6,7 @@ import numpy as np
 import quant
 
 cimport cython
+from cpython.object cimport PyObject
 
 from kernels.interface cimport COPY, MAX_DIMS, OTHER
 from quant._arrays cimport descr_of, ndim_of, shape_of
@@ -17,6 +18,17 @@ from quant._params cimport QParams
 from quant._recipe cimport Recipe, prepare
 from quant._run cimport run, slots
 from quant._tensor cimport QTensor, TensorSpec, wrap
+
+
+cdef extern from "Python.h":
+    const unsigned long Py_TPFLAGS_HAVE_VECTORCALL
+    ctypedef struct CallableType "PyTypeObject":
+        Py_ssize_t tp_vectorcall_offset
+        unsigned long tp_flags
+    Py_ssize_t PyVectorcall_NARGS(size_t)
+    object PyObject_Vectorcall(object, PyObject**, size_t, PyObject*)
+
+ctypedef object (*Vectorcall)(Plan, PyObject**, size_t, PyObject*)
 
 
 def plan_concat(specs, axis=0, *, qparams=None, dtype=None, rounding="onnx", alignment=None):
@@ -41,7 +53,7 @@ cdef Plan make_plan(specs, Kind kind, axis, qparams, dtype, rounding, alignment)
     cdef Plan plan = Plan.__new__(Plan)
     plan.recipe = recipe = prepare(inputs, kind, axis, qparams, dtype, rounding, NULL)
     plan.output = TensorSpec(recipe.shape, recipe.dtype, recipe.qparams, recipe.layout)
-    plan.alignment = alignment or 0
+    plan.alignment, plan.vectorcall = alignment or 0, vectorcall
     sort_axes(&recipe.geometry, given.items, given.count, True, plan.order)
     return plan
 
@@ -54,6 +66,7 @@ cdef class Plan:
     cdef readonly TensorSpec output
     cdef Py_ssize_t alignment
     cdef int order[MAX_DIMS]
+    cdef Vectorcall vectorcall
 
     def __init__(self):
         raise TypeError("a Plan comes from plan_concat or plan_stack")
@@ -80,10 +93,10 @@ cdef class Plan:
         cdef Py_ssize_t index
         if inputs.count != planned.count:
             raise ValueError(f"there are {inputs.count} inputs, but the plan has {planned.count}")
-        for index in range(inputs.count):
+        for index in range(planned.count):
             if not is_like(&inputs.items[index], &planned.items[index]):
                 raise ValueError(f"input {index} is {inputs.spec(index)}, but the plan is for "
-                                 f"{planned.tensors[index]}")
+                                 f"{planned.spec(index)}")
         if inputs.layout is not None and planned.layout not in (None, inputs.layout):
             raise ValueError(f"the inputs have layout {inputs.layout!r}, but the plan is for "
                              f"{planned.layout!r}")
@@ -108,7 +121,8 @@ cdef class Plan:
         if result.residences == HOST and not data.flags.writeable:
             raise ValueError("out is read-only")
         views = slots(recipe, data)
-        for index, spec in enumerate(recipe.inputs.tensors):
+        for index in range(recipe.inputs.count):
+            spec = recipe.inputs.spec(index)
             if recipe.conversions[index].route != COPY:
                 raise ValueError(f"input {index} is {spec}, so it must be converted to "
                                  f"{self.output} and cannot be written in place")
@@ -120,6 +134,25 @@ cdef class Plan:
 
     def __repr__(self):
         return f"<Plan: {self.recipe.inputs.count} inputs to {self.output}>"
+
+
+cdef object vectorcall(Plan plan, PyObject** arguments, size_t count, PyObject* names):
+    """The usual calls, without the tuple and the dict that `__call__` would be given."""
+    cdef Py_ssize_t positional = PyVectorcall_NARGS(count)
+    if positional == 1 and not names:
+        return plan.call(<object>arguments[0], None)
+    if positional == 1 and len(<tuple>names) == 1 and (<tuple>names)[0] == "out":
+        return plan.call(<object>arguments[0], <object>arguments[1])
+    return PyObject_Vectorcall(plan.__call__, arguments, positional, names)
+
+
+cdef void enable_vectorcall(Plan sample) noexcept:
+    # Cython has no syntax for this protocol, which nearly halves the time of a tiny join.
+    (<CallableType*>Plan).tp_vectorcall_offset = <char*>&sample.vectorcall - <char*><void*>sample
+    (<CallableType*>Plan).tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL
+
+
+enable_vectorcall(Plan.__new__(Plan))
 
 
 cdef inline bint is_like(const Operand* given, const Operand* planned) except -1:

@@ -11,7 +11,7 @@ from kernels.interface cimport (
     COPY, DIRECT, DIV_EVEN, FLOAT32, FLOAT64, NUMPY, OTHER, TABLE, Grid, is_code, is_float,
     scale_at, size_of, zero_at,
 )
-from quant._arrays cimport descr_of, elements_in, type_from_number
+from quant._arrays cimport descr_of, elements_in, ndim_of, type_from_number
 from quant._collapse cimport refuse_collapse
 from quant._grids cimport (
     channel_axis, code_shift, common_grid, holds_all_codes, shared_grid, value_ranges,
@@ -90,6 +90,11 @@ cdef Recipe prepare(Operands inputs, Kind kind, object axis, object qparams, obj
                     object rounding, const Operand* out):
     cdef Recipe recipe = Recipe.__new__(Recipe)
     cdef Rule rule = find_rule(rounding)
+    recipe.conversions = <Conversion*>PyMem_Malloc(  # with the shape behind them
+        inputs.count * sizeof(Conversion) + (ndim_of(inputs.items[0].array) + 1) * sizeof(Py_ssize_t))
+    if not recipe.conversions:
+        raise MemoryError()
+    recipe.geometry.shape = <Py_ssize_t*>(recipe.conversions + inputs.count)
     measure(&recipe.geometry, inputs, kind, axis)
     recipe.inputs, recipe.layout = inputs, None if kind == STACK else inputs.layout
     recipe.type = OTHER
@@ -215,9 +220,6 @@ cdef int plan_conversions(Recipe recipe, Rule rule) except -1:
     cdef Py_ssize_t index, offset = 0
     cdef const Operand* item
     cdef Conversion* c
-    recipe.conversions = <Conversion*>PyMem_Malloc(inputs.count * sizeof(Conversion))
-    if not recipe.conversions:
-        raise MemoryError()
     for index in range(inputs.count):
         item, c = &inputs.items[index], &recipe.conversions[index]
         c.route, c.length = COPY, length_along(&recipe.geometry, item)

@@ -59,10 +59,13 @@ cdef dict RULES = {(<Rule>rule).name: rule for rule in [
     Rule("tflite-concat", AFFINE_AWAY, DIV_AWAY, is_8_bit=True, is_uint8=True),
     Rule("xnnpack", Q8_UP, MUL_EVEN, is_8_bit=True, keeps_type=True, ratios=(2 ** -8.0, 2 ** 7)),
 ]}
+cdef Rule DEFAULT = RULES["onnx"]
 ROUNDINGS = tuple(RULES)
 
 
 cdef Rule find_rule(object name):
+    if name is DEFAULT.name:  # spares the usual call a look-up
+        return DEFAULT
     rule = RULES.get(name) if isinstance(name, str) else None
     if rule is None:
         raise ValueError(f"rounding is {name!r}; it must be one of {', '.join(ROUNDINGS)}")

@@ -3,6 +3,8 @@ import importlib
 
 import numpy as np
 
+from quant._host import last_level_cache
+
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
@@ -10,7 +12,8 @@ from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 from kernels.interface cimport (
-    COPY, DIRECT, IN_ROWS, MAX_DIMS, NUMPY, TABLE, Conversion, Job, Part, Share,
+    COPY, DIRECT, IN_ROWS, MAX_DIMS, NUMPY, PLAIN, PREFETCHED, STREAMED, TABLE, Conversion, Job,
+    Part, Share,
 )
 from quant._arrays cimport (
     Array, address_of, is_c_ordered, is_swapped, is_writable, itemsize_of, ndim_of, product,
@@ -25,7 +28,6 @@ from quant._threads cimport MAX_THREADS, TEAM_COST, Team, assemble, cut, dismiss
 cnp.import_array()
 
 cdef enum:
-    STREAMED_SIZE = 14 << 20  # a larger result would only flush the cache
     KEPT_PARTS = 1024
     # In bytes of a plain copy:
     RUN_COST = 24
@@ -51,6 +53,7 @@ cdef class Workspace:
     cdef int result_axes[MAX_DIMS]
     cdef int input_axes[MAX_DIMS]
     cdef list copies  # of inputs that overlap the result
+    cdef list left_to_numpy  # pairs of index and array
 
     def __cinit__(self, Py_ssize_t count):
         cdef Part* none = <Part*>self
@@ -60,6 +63,7 @@ cdef class Workspace:
         PyMem_Free(self.strides)
 
 
+cdef Py_ssize_t cache_size = last_level_cache()
 cdef Workspace spare = Workspace(KEPT_PARTS)
 
 
@@ -140,14 +144,14 @@ cdef int fill(Recipe recipe, Operands inputs, const Array* out, const int* order
     else:
         spare = None
     if lay_out(work, recipe, out, order):
-        left_to_numpy = bind(work, recipe, inputs, out, order == NULL, may_overlap)
+        bind(work, recipe, inputs, out, order == NULL, may_overlap)
         execute(work)
-        if left_to_numpy:
+        if work.left_to_numpy is not None:
             views = slots(recipe, <object>out)
-            for index, array in left_to_numpy:
+            for index, array in work.left_to_numpy:
                 np.copyto(views[index], array, "same_kind")
     if inputs.count <= KEPT_PARTS:
-        work.copies, spare = None, work
+        work.copies, work.left_to_numpy, spare = None, None, work
     return 0
 
 
@@ -169,7 +173,9 @@ cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
     job.rows = product(job.shape, 0, job.axis)
     job.row_length = product(job.shape, job.axis, job.ndim)
     job.pitch, job.strides_at = job.row_length * job.itemsize, IN_ROWS
-    job.streams = job.rows * job.pitch >= STREAMED_SIZE
+    cdef Py_ssize_t size = job.rows * job.pitch
+    job.access = PREFETCHED if 8 * size <= 3 * cache_size else (
+        PLAIN if 8 * size <= 7 * cache_size else STREAMED)
     work.strides_used = work.cost = 0
     if order:
         job.strides_at = find_rows(work, out, work.result_axes, job.shape[job.axis], &job.pitch)
@@ -212,13 +218,10 @@ cdef Py_ssize_t find_rows(Workspace work, const Array* array, const int* axes, P
     return IN_ROWS
 
 
-cdef inline Extent extent_of(const Array* array, Py_ssize_t size) noexcept:
+cdef inline Extent extent_of(const Array* array) noexcept:
     cdef Extent extent = Extent(<size_t>address_of(array), <size_t>address_of(array))
     cdef Py_ssize_t reach
     cdef int axis
-    if is_c_ordered(array):
-        extent.end += size * itemsize_of(array)
-        return extent
     extent.end += itemsize_of(array)
     for axis in range(ndim_of(array)):
         reach = (shape_of(array)[axis] - 1) * strides_of(array)[axis]
@@ -261,53 +264,65 @@ cdef inline Py_ssize_t channel_repeat(Workspace work, int axis, Py_ssize_t lengt
     return repeat
 
 
-cdef inline list bind(Workspace work, Recipe recipe, Operands inputs, const Array* out,
-                      bint in_c_order, bint may_overlap):
-    """Make a part for each input that the kernels move. Returns those left to NumPy."""
+cdef inline int bind(Workspace work, Recipe recipe, Operands inputs, const Array* out,
+                     bint in_c_order, bint may_overlap) except -1:
+    """Make a part for each input that the kernels move."""
     cdef Job* job = &work.job
-    cdef Py_ssize_t inner = product(job.shape, job.axis + 1, job.ndim), start = 0, index
+    cdef Py_ssize_t inner = product(job.shape, job.axis + 1, job.ndim), rows = job.rows
     cdef Py_ssize_t slot_stride = 0 if recipe.geometry.axis < 0 else strides_of(out)[
         recipe.geometry.axis]
-    cdef Extent written = extent_of(out, job.rows * job.row_length), read
+    cdef Py_ssize_t index, length, pitch, start = 0, cost = 0
+    cdef size_t source, target = <size_t>address_of(out)
+    cdef Extent written = extent_of(out) if may_overlap else Extent(0, 0)
     cdef Part* part = &work.parts[0]
-    cdef Py_ssize_t cost = 0, count = 0
-    cdef const Conversion* c
     cdef Array* array
-    cdef bint in_place
-    cdef list left_to_numpy = None
     for index in range(inputs.count):
-        c, array, in_place = &recipe.conversions[index], inputs.items[index].array, False
-        if c.length == 0:
+        array, length = inputs.items[index].array, recipe.conversions[index].length
+        source, pitch = <size_t>address_of(array), length * inner * itemsize_of(array)
+        part.index, part.offset, part.run = index, start * inner, length * inner
+        part.source, part.slot, part.pitch = source, target + start * slot_stride, pitch
+        part.strides_at, part.swapped = IN_ROWS, False
+        start += length
+        if length == 0:
             continue
-        part.index, part.offset, part.run = index, start * inner, c.length * inner
-        part.slot = <size_t>address_of(out) + start * slot_stride
-        start += c.length
-        if may_overlap:
-            read = extent_of(array, job.rows * part.run)
-            if read.first < written.end and written.first < read.end:
-                in_place = c.route != NUMPY and is_its_slot(work, array, out, part.slot)
-                if in_place and c.route == COPY and not is_swapped(array):
-                    continue
-                if not in_place or c.route == COPY:
-                    array, in_place = separate(work, array, out), False
-        if c.route == NUMPY:
-            left_to_numpy = left_to_numpy or []
-            left_to_numpy.append((index, <object>array))
+        if (recipe.conversions[index].route == COPY and in_c_order and is_c_ordered(array)
+                and not is_swapped(array)
+                and (source >= written.end or source + rows * pitch <= written.first)):
+            cost += pitch + min(length * inner, RUN_COST)
+        elif complete_part(work, part, array, out, written, in_c_order):
+            cost += cost_per_row(job, part, &recipe.conversions[index])
+        else:
             continue
-        part.source, part.swapped = <size_t>address_of(array), is_swapped(array)
-        part.pitch, part.strides_at = part.run * itemsize_of(array), IN_ROWS
-        if part.swapped or in_place:  # strides make the kernels gather it first
-            part.strides_at = keep_strides(work, array, work.input_axes)
-        elif not (in_c_order and is_c_ordered(array)):
-            part.strides_at = find_rows(work, array, work.input_axes, c.length, &part.pitch)
-        if c.route == DIRECT:
-            part.source_repeat = channel_repeat(work, c.source.axis, c.length)
-            part.target_repeat = channel_repeat(work, c.target.axis, c.length)
-        cost += cost_per_row(job, part, c)
         part += 1
-        count += 1
-    job.count, job.strides, work.cost = count, work.strides, cost * job.rows
-    return left_to_numpy
+    job.count, job.strides, work.cost = part - &work.parts[0], work.strides, cost * rows
+    return 0
+
+
+cdef bint complete_part(Workspace work, Part* part, Array* array, const Array* out,
+                        Extent written, bint in_c_order) except -1:
+    """Finish the part of an input that is more than a plain copy. False if it needs none."""
+    cdef const Conversion* c = &work.job.conversions[part.index]
+    cdef Extent read = extent_of(array) if written.end else Extent(0, 0)
+    cdef bint in_place = False
+    if read.first < written.end and written.first < read.end:
+        in_place = c.route != NUMPY and is_its_slot(work, array, out, part.slot)
+        if in_place and c.route == COPY and not is_swapped(array):
+            return False
+        if not in_place or c.route == COPY:
+            array, in_place = separate(work, array, out), False
+    if c.route == NUMPY:
+        work.left_to_numpy = work.left_to_numpy or []
+        work.left_to_numpy.append((part.index, <object>array))
+        return False
+    part.source, part.swapped = <size_t>address_of(array), is_swapped(array)
+    if part.swapped or in_place:  # strides make the kernels gather it first
+        part.strides_at = keep_strides(work, array, work.input_axes)
+    elif not (in_c_order and is_c_ordered(array)):
+        part.strides_at = find_rows(work, array, work.input_axes, c.length, &part.pitch)
+    if c.route == DIRECT:
+        part.source_repeat = channel_repeat(work, c.source.axis, c.length)
+        part.target_repeat = channel_repeat(work, c.target.axis, c.length)
+    return True
 
 
 cdef inline Py_ssize_t cost_per_row(const Job* job, const Part* part,

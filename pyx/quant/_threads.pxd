@@ -5,7 +5,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 # A job's cost is in bytes: a plain copy of that many would take about as long.
 cdef enum:
     MAX_THREADS = 64
-    COST_PER_THREAD = 48 << 10
+    COST_PER_THREAD = 128 << 10
     TEAM_COST = 2 * COST_PER_THREAD  # a cheaper job keeps the GIL and needs no Team
 
 cdef struct Team:

@@ -15,7 +15,8 @@ PRIMITIVE void v_stream(void *p, vbyte v) { _mm512_stream_si512(p, I(v)); }
 PRIMITIVE void v_fence(void) { _mm_sfence(); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)_mm512_mask_permutexvar_epi8(I(into), _mm512_movepi8_mask(~I(index)), I(index), I(from)); }
 PRIMITIVE vtable v_table(const uint8_t *p) { return (vtable){I(v_load(p)), I(v_load(p + 64)), I(v_load(p + 128)), I(v_load(p + 192))}; }
-PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return (vbyte)_mm512_mask_blend_epi8(_mm512_movepi8_mask(I(v)), _mm512_permutex2var_epi8(t.a, I(v), t.b), _mm512_permutex2var_epi8(t.c, I(v), t.d)); }
+/* The empty asm stops GCC from loading v three times. */
+PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { __asm__("" : "+v"(v)); return (vbyte)_mm512_mask_blend_epi8(_mm512_movepi8_mask(I(v)), _mm512_permutex2var_epi8(t.a, I(v), t.b), _mm512_permutex2var_epi8(t.c, I(v), t.d)); }
 
 PRIMITIVE __m512i pack_lanes(vfloat a, vfloat b) { return _mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b)); }
 PRIMITIVE vbyte v_pack_int16(vfloat a, vfloat b) { return (vbyte)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), pack_lanes(a, b)); }
