@@ -15,6 +15,8 @@ from setuptools.errors import CompileError, LinkError
 # Contraction would let the compiler choose how values are rounded. The two that follow it change
 # no result; they let plain loops be vectorized.
 FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# The inlined memset that clears each new object is several times slower than the C library's.
+PLANNER_FLAGS = ["-O2", "-fno-builtin-memset"]
 KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c"]
 AVX512_FLAGS = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi")]
@@ -70,7 +72,7 @@ class BuildExt(build_ext):
         return True
 
 
-modules = [extension(source, ["-O2"]) for source in sorted(Path("pyx/quant").glob("*.pyx"))]
+modules = [extension(source, PLANNER_FLAGS) for source in sorted(Path("pyx/quant").glob("*.pyx"))]
 modules += [
     extension(Path(f"pyx/simd/{name}/_kernels_{name}.pyx"), [*KERNEL_FLAGS, *flags])
     for name, flags in instruction_sets().items()

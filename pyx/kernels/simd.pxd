@@ -8,6 +8,7 @@ cdef extern from "simd.h" nogil:
         VEC  # bytes in a vector
         LANES  # floats in a vector
         SHUFFLE_REACH  # v_pick moves bytes within blocks this long: VEC, VEC / 2, or 0 without one
+        SHORT_LOAD  # VEC, or VEC / 2 where a shorter load crosses fewer cache lines
         HAS_FLOAT16  # whether f_load_float16 and v_pack_float16 exist
         LOOKUP_COST  # the time of a table look-up, in copies
 
@@ -19,6 +20,7 @@ cdef extern from "simd.h" nogil:
 
     vbyte v_zero()
     vbyte v_load(const void* p)
+    vbyte v_load_short(const void* p)  # the first SHORT_LOAD bytes
     void v_store(void* p, vbyte v)
     void v_stream(void* p, vbyte v)  # an aligned store that bypasses the cache, until v_fence
     void v_fence()

@@ -7,13 +7,16 @@ cdef enum:
     MAX_STRANDS = 32  # inputs
     MAX_COLUMNS = 16
     MAX_PICKS = 96
+    FEWEST_MOVES = 3  # per vector; with fewer, moving run by run is faster
     PICKS_AT_ONCE = 4
     FUSED_PICKS = 2  # with more per column, mapping each load costs more than staging
     WOVEN_TILE = 8192  # bytes
-    WOVEN_AHEAD = 4096
     WOVEN_VECTORS = WOVEN_TILE // VEC + MAX_STRANDS + 2  # with room for the loads to overreach
     # A load is placed so that the input's bytes for each half of the vector lie in that half.
     PIVOT = VEC - SHUFFLE_REACH
+
+cdef enum Start:
+    ALL_SHORT, LONG_FIRST, MERGING  # the last adds to what earlier picks wrote
 
 # One input's bytes in one column.
 cdef struct Pick:
@@ -28,6 +31,8 @@ cdef struct Weave:
     int margin  # rows at each end of an input that the loads must keep away from
     int widths[MAX_STRANDS]
     const uint8_t* tables[MAX_STRANDS]
+    const char* sources[MAX_STRANDS]  # of the current tile
+    bint has_long_load[MAX_COLUMNS]
     int first_pick[MAX_COLUMNS + 1]
     Pick picks[MAX_PICKS]
 
@@ -65,76 +70,100 @@ cdef inline void fill_pick(Pick* pick, int start, int row_bytes, int offset,
     pick.load_at = load_at
 
 
+cdef inline int plan_column(Weave* weave, int column, int strands) noexcept nogil:
+    """Add a column's picks. At most one needs more than a short load, and that goes first."""
+    cdef int start = column_start(weave, column), first = weave.first_pick[column], end = first
+    cdef int strand, width, needed, offset = 0
+    cdef Pick* pick
+    weave.has_long_load[column] = False
+    for strand in range(strands):
+        width = weave.widths[strand]
+        needed = (bytes_before(start + VEC, weave.row_bytes, offset, width)
+                  - bytes_before(start, weave.row_bytes, offset, width))
+        if needed:
+            pick = &weave.picks[end]
+            if needed > SHORT_LOAD:
+                weave.has_long_load[column] = True
+                memmove(pick, &weave.picks[first], sizeof(Pick))
+                pick = &weave.picks[first]
+            pick.strand = strand
+            fill_pick(pick, start, weave.row_bytes, offset, width)
+            end += 1
+        offset += width
+    return end
+
+
 cdef bint plan_weave(Weave* weave, const Job* job, const Part* parts) noexcept nogil:
     """Fill `weave`, or return False if copying run by run is as fast."""
-    cdef int row_bytes = job.pitch, strand, column, start, offset, width
-    cdef int narrowest = row_bytes, run_pieces = 0, picks = 0
+    cdef int row_bytes = job.pitch, narrowest = row_bytes, moves = 0, strand, column, width
     for strand in range(job.count):
         width = weave.widths[strand] = parts[strand].run * job.itemsize
         narrowest = min(narrowest, width)
-        run_pieces += (width + VEC - 1) // VEC if width >= VEC else 2 if width & (width - 1) else 1
+        moves += (width + VEC - 1) // VEC if width >= VEC else 2 if width & (width - 1) else 1
+    if moves * VEC < FEWEST_MOVES * row_bytes:
+        return False
     weave.row_bytes, weave.margin = row_bytes, (VEC + narrowest - 1) // narrowest
     weave.block_rows = best_block_rows(row_bytes, min(MAX_COLUMNS, MAX_PICKS // job.count))
     weave.columns = (weave.block_rows * row_bytes + VEC - 1) // VEC
-    if narrowest >= VEC or weave.block_rows == 0:
-        return False
+    weave.first_pick[0] = 0
     for column in range(weave.columns):
-        start, offset, weave.first_pick[column] = column_start(weave, column), 0, picks
-        for strand in range(job.count):
-            width = weave.widths[strand]
-            if (bytes_before(start + VEC, row_bytes, offset, width)
-                    > bytes_before(start, row_bytes, offset, width)):
-                weave.picks[picks].strand = strand
-                fill_pick(&weave.picks[picks], start, row_bytes, offset, width)
-                picks += 1
-            offset += width
-    weave.first_pick[weave.columns] = picks
-    return picks + weave.columns < 2 * run_pieces * weave.block_rows
+        weave.first_pick[column + 1] = plan_column(weave, column, job.count)
+    return weave.first_pick[weave.columns] < moves * weave.block_rows
 
 
-cdef inline void weave_column(const Weave* weave, const Pick* picks, int count, bint merges,
-                              bint maps, const char** strands, char* target,
-                              int blocks) noexcept nogil:
+cdef inline void weave_column(const Weave* weave, const Pick* picks, int count, Start start,
+                              bint maps, char* target, int blocks) noexcept nogil:
     cdef vbyte indices[PICKS_AT_ONCE]
     cdef vtable tables[PICKS_AT_ONCE]
     cdef const char* sources[PICKS_AT_ONCE]
     cdef Py_ssize_t pitches[PICKS_AT_ONCE]
     cdef Py_ssize_t pitch = weave.block_rows * weave.row_bytes, block
+    cdef const char* source
     cdef vbyte woven, loaded
     cdef int k
     for k in range(count):
         indices[k] = v_load(picks[k].index)
-        sources[k] = strands[picks[k].strand] + picks[k].load_at
+        sources[k] = weave.sources[picks[k].strand] + picks[k].load_at
         pitches[k] = weave.block_rows * weave.widths[picks[k].strand]
         tables[k] = v_table(weave.tables[picks[k].strand] if maps else &all_bytes[0])
     for block in range(blocks):
-        woven = v_load(target + block * pitch) if merges else v_zero()
+        woven = v_load(target + block * pitch) if start == MERGING else v_zero()
         for k in range(count):
-            v_prefetch(sources[k] + block * pitches[k], WOVEN_AHEAD)
-            loaded = v_load(sources[k] + block * pitches[k])
+            source = sources[k] + block * pitches[k]
+            v_prefetch(source, WOVEN_TILE // 2)
+            loaded = v_load(source) if k == 0 and start == LONG_FIRST else v_load_short(source)
             woven = v_pick(woven, v_lookup(tables[k], loaded) if maps else loaded, indices[k])
-        v_prefetch(target + block * pitch, WOVEN_TILE)
         v_store(target + block * pitch, woven)
 
 
-cdef inline void weave_blocks(Weave* weave, bint maps, const char** strands, char* target,
+cdef inline void start_column(const Weave* weave, const Pick* picks, int count, Start start,
+                              bint maps, char* target, int blocks) noexcept nogil:
+    if count == 1:
+        weave_column(weave, picks, 1, start, maps, target, blocks)
+    elif count == 2:
+        weave_column(weave, picks, 2, start, maps, target, blocks)
+    elif count == 3:
+        weave_column(weave, picks, 3, start, maps, target, blocks)
+    else:
+        weave_column(weave, picks, 4, start, maps, target, blocks)
+
+
+cdef inline void weave_blocks(const Weave* weave, bint maps, char* target,
                               int blocks) noexcept nogil:
-    cdef int column, first, left
+    cdef int column, first, end, count
     cdef char* top
-    cdef Pick* picks
     for column in range(weave.columns):
-        top, first = target + column_start(weave, column), weave.first_pick[column]
-        picks, left = &weave.picks[first], weave.first_pick[column + 1] - first
-        if left % 4 == 1:
-            weave_column(weave, picks, 1, False, maps, strands, top, blocks)
-        elif left % 4 == 2:
-            weave_column(weave, picks, 2, False, maps, strands, top, blocks)
-        elif left % 4 == 3:
-            weave_column(weave, picks, 3, False, maps, strands, top, blocks)
+        top = target + column_start(weave, column)
+        first, end = weave.first_pick[column], weave.first_pick[column + 1]
+        count = (end - first - 1) % PICKS_AT_ONCE + 1
+        if SHORT_LOAD < VEC and weave.has_long_load[column]:
+            start_column(weave, &weave.picks[first], count, LONG_FIRST, maps, top, blocks)
         else:
-            weave_column(weave, picks, 4, False, maps, strands, top, blocks)
-        for first in range((left - 1) % 4 + 1, left, 4):
-            weave_column(weave, picks + first, 4, True, maps, strands, top, blocks)
+            start_column(weave, &weave.picks[first], count, ALL_SHORT, maps, top, blocks)
+        first += count
+        while first < end:
+            weave_column(weave, &weave.picks[first], PICKS_AT_ONCE, MERGING, maps, top, blocks)
+            first += PICKS_AT_ONCE
 
 
 cdef inline bint is_flat(const Job* job, const Part* part, Route route) noexcept nogil:
@@ -146,32 +175,34 @@ cdef Py_ssize_t weave_rows(Weave* weave, const Job* job, const Part* parts, Py_s
                            Py_ssize_t blocks) noexcept nogil:
     """Write `blocks` blocks from `row` on. Inputs that cannot be loaded as they are get staged."""
     cdef vbyte stage[WOVEN_VECTORS]
-    cdef const char* strands[MAX_STRANDS]
-    cdef Py_ssize_t tile = WOVEN_TILE // (weave.block_rows * weave.row_bytes), rows, strand
-    cdef const Part* part
+    cdef bint is_staged[MAX_STRANDS]
+    cdef bint maps = False, stages = False
+    cdef bint may_map = (LOOKUP_COST == 1
+                         and weave.first_pick[weave.columns] <= FUSED_PICKS * weave.columns)
+    cdef Py_ssize_t rows, i
     cdef vbyte* free
-    cdef bint maps = False
-    for strand in range(job.count):
-        weave.tables[strand] = &all_bytes[0]
-        if (LOOKUP_COST == 1 and is_flat(job, &parts[strand], TABLE)
-                and weave.first_pick[weave.columns] <= FUSED_PICKS * weave.columns):
-            weave.tables[strand], maps = job.conversions[parts[strand].index].table, True
+    for i in range(job.count):
+        weave.tables[i], is_staged[i] = &all_bytes[0], not is_flat(job, &parts[i], COPY)
+        if may_map and is_flat(job, &parts[i], TABLE):
+            weave.tables[i], is_staged[i], maps = job.conversions[parts[i].index].table, False, True
+        stages |= is_staged[i]
+    cdef Py_ssize_t tile = WOVEN_TILE // (weave.block_rows * weave.row_bytes)
+    if weave.first_pick[weave.columns] == weave.first_pick[1] <= PICKS_AT_ONCE and not stages:
+        tile = 1 << 20  # one pass has nothing to keep in the cache
     while blocks:
         tile = min(tile, blocks)
         rows, free = tile * weave.block_rows, stage + 1
-        for strand in range(job.count):
-            part = &parts[strand]
-            if is_flat(job, part, COPY) or maps and is_flat(job, part, TABLE):
-                strands[strand] = <char*>part.source + row * part.pitch
-                continue
-            if not convert(job, part, row * part.run, rows * part.run, <char*>free,
-                           staged_access(job)):
-                return part.index
-            strands[strand] = <char*>free
-            free += (rows * weave.widths[strand] + VEC - 1) // VEC
-        if maps:
-            weave_blocks(weave, True, strands, <char*>parts[0].slot + row * job.pitch, tile)
+        for i in range(job.count):
+            weave.sources[i] = <char*>parts[i].source + row * parts[i].pitch
+            if is_staged[i]:
+                if not convert(job, &parts[i], row * parts[i].run, rows * parts[i].run,
+                               <char*>free, staged_access(job)):
+                    return parts[i].index
+                weave.sources[i] = <char*>free
+                free += (rows * weave.widths[i] + VEC - 1) // VEC
+        if LOOKUP_COST == 1 and maps:
+            weave_blocks(weave, True, <char*>parts[0].slot + row * job.pitch, tile)
         else:
-            weave_blocks(weave, False, strands, <char*>parts[0].slot + row * job.pitch, tile)
+            weave_blocks(weave, False, <char*>parts[0].slot + row * job.pitch, tile)
         row, blocks = row + rows, blocks - tile
     return -1

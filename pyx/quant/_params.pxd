@@ -13,8 +13,13 @@ cdef class QParams:
     cdef bint equals(self, QParams other) noexcept
     cdef QParams along(self, int axis)
 
-cdef cnp.dtype dtype_of(Type type)
+cdef tuple DTYPES  # by Type
+
 cdef Type code_type(object dtype) except *
 cdef QParams per_tensor(float scale, float zero, Type type)
 cdef QParams per_axis(cnp.ndarray scales, cnp.ndarray zeros, Type type, int axis)
 cdef int cover(double low, double high, Type type, bint symmetric, Grid* grid) except -1
+
+
+cdef inline cnp.dtype dtype_of(Type type):
+    return <cnp.dtype>DTYPES[type]

@@ -14,8 +14,7 @@ from quant._arrays cimport type_from_number
 
 cnp.import_array()
 
-cdef tuple DTYPES = tuple([np.dtype(name) for name in "i1 u1 i2 u2 f2 f4 f8".split()])
-PADDING_SCALE = FLT_MIN
+DTYPES = tuple([np.dtype(name) for name in "i1 u1 i2 u2 f2 f4 f8".split()])
 
 
 @cython.final
@@ -129,10 +128,6 @@ cdef int cover(double low, double high, Type type, bint symmetric, Grid* grid) e
     else:
         grid.zero = <int>rint(lowest_code(type) - low / scale) if span else 0
     return 0
-
-
-cdef cnp.dtype dtype_of(Type type):
-    return <cnp.dtype>DTYPES[type]
 
 
 cdef Type code_type(object dtype) except *:

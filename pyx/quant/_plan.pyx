@@ -8,11 +8,12 @@ import quant
 cimport cython
 from cpython.object cimport PyObject
 
-from kernels.interface cimport COPY, MAX_DIMS, OTHER
+from kernels.interface cimport COPY, MAX_DIMS, OTHER, Conversion
 from quant._arrays cimport descr_of, ndim_of, shape_of
 from quant._memory cimport allocate, sort_axes
 from quant._operands cimport (
-    CONCAT, HOST, STACK, Kind, Operand, Operands, describe, has_shape, read_out,
+    CONCAT, HOST, STACK, Geometry, Kind, Operand, Operands, describe, has_shape, length_along,
+    read_out,
 )
 from quant._params cimport QParams
 from quant._recipe cimport Recipe, prepare
@@ -90,11 +91,18 @@ cdef class Plan:
 
     cdef inline int check_inputs(self, Operands inputs) except -1:
         cdef Operands planned = self.recipe.inputs
+        cdef const Geometry* geometry = &self.recipe.geometry
+        cdef const Conversion* conversions = self.recipe.conversions
+        cdef const Py_ssize_t* shape = shape_of(planned.items[0].array)
+        cdef int ndim = ndim_of(planned.items[0].array)
+        cdef int free_axis = geometry.axis if geometry.kind == CONCAT else -1
         cdef Py_ssize_t index
         if inputs.count != planned.count:
             raise ValueError(f"there are {inputs.count} inputs, but the plan has {planned.count}")
         for index in range(planned.count):
-            if not is_like(&inputs.items[index], &planned.items[index]):
+            if not (is_like(&inputs.items[index], &planned.items[index])
+                    and has_shape(inputs.items[index].array, shape, ndim, free_axis)
+                    and length_along(geometry, &inputs.items[index]) == conversions[index].length):
                 raise ValueError(f"input {index} is {inputs.spec(index)}, but the plan is for "
                                  f"{planned.spec(index)}")
         if inputs.layout is not None and planned.layout not in (None, inputs.layout):
@@ -156,8 +164,7 @@ enable_vectorcall(Plan.__new__(Plan))
 
 
 cdef inline bint is_like(const Operand* given, const Operand* planned) except -1:
-    if (given.type != planned.type
-            or not has_shape(given.array, shape_of(planned.array), ndim_of(planned.array), -1)):
+    if given.type != planned.type:
         return False
     if given.type == OTHER:
         return <object>descr_of(given.array) == <object>descr_of(planned.array)

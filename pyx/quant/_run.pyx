@@ -34,6 +34,9 @@ cdef enum:
     DIRECT_COST = 6  # per element
     STRIDED_COST = 4  # per element
 
+cdef Part sample
+cdef object PART_DTYPE = np.asarray(<Part[:1]>&sample).dtype
+
 # The bytes that an array spans.
 cdef struct Extent:
     size_t first
@@ -45,6 +48,7 @@ cdef struct Extent:
 cdef class Workspace:
     """A job's descriptors. One is kept between calls, as acquiring its view is slow."""
 
+    cdef bint in_use
     cdef Job job
     cdef Part[::1] parts
     cdef Py_ssize_t* strides
@@ -56,15 +60,14 @@ cdef class Workspace:
     cdef list left_to_numpy  # pairs of index and array
 
     def __cinit__(self, Py_ssize_t count):
-        cdef Part* none = <Part*>self
-        self.parts = np.empty(count, np.asarray(<Part[:1]>none).dtype)
+        self.parts = np.empty(count, PART_DTYPE)
 
     def __dealloc__(self):
         PyMem_Free(self.strides)
 
 
 cdef Py_ssize_t cache_size = last_level_cache()
-cdef Workspace spare = Workspace(KEPT_PARTS)
+cdef Workspace kept = Workspace(KEPT_PARTS)
 
 
 cdef object run(Recipe recipe, Operands inputs, object out, const Operand* out_item):
@@ -137,21 +140,26 @@ cpdef list slots(Recipe recipe, object array):
 
 cdef int fill(Recipe recipe, Operands inputs, const Array* out, const int* order,
               bint may_overlap) except -1:
-    global spare
-    cdef Workspace work = spare
-    if work is None or inputs.count > KEPT_PARTS:
-        work = Workspace(max(inputs.count, KEPT_PARTS))
-    else:
-        spare = None
-    if lay_out(work, recipe, out, order):
-        bind(work, recipe, inputs, out, order == NULL, may_overlap)
-        execute(work)
-        if work.left_to_numpy is not None:
-            views = slots(recipe, <object>out)
-            for index, array in work.left_to_numpy:
-                np.copyto(views[index], array, "same_kind")
-    if inputs.count <= KEPT_PARTS:
-        work.copies, work.left_to_numpy, spare = None, None, work
+    cdef Workspace work = kept
+    if work.in_use or inputs.count > KEPT_PARTS:
+        work = Workspace(inputs.count)
+    work.in_use = True
+    try:
+        if lay_out(work, recipe, out, order):
+            bind(work, recipe, inputs, out, order == NULL, may_overlap)
+            execute(work)
+            if work.left_to_numpy is not None:
+                finish_with_numpy(work.left_to_numpy, slots(recipe, <object>out))
+    finally:
+        if work.copies is not None or work.left_to_numpy is not None:
+            work.copies = work.left_to_numpy = None
+        work.in_use = False
+    return 0
+
+
+cdef int finish_with_numpy(list pairs, list views) except -1:
+    for index, array in pairs:
+        np.copyto(views[index], array, "same_kind")
     return 0
 
 

@@ -14,6 +14,10 @@ from cpython.buffer cimport PyObject_CheckBuffer
 cnp.import_array()
 
 
+cdef extern from "Python.h":
+    Py_ssize_t PyNumber_AsSsize_t(object, void*) except? -1
+
+
 @cython.final
 @cython.no_gc
 @cython.freelist(16)
@@ -178,11 +182,9 @@ cpdef int find_axis(object axis, int ndim, str layout=None) except -1:
             found = "there is no layout" if layout is None else f"the layout is {layout!r}"
             raise np.exceptions.AxisError(f"axis is {axis!r}, but {found}")
         return layout.index(axis)
-    if type(axis) is not int:
-        axis = operator.index(axis)
-    if not -ndim <= axis < ndim:
+    cdef Py_ssize_t index = PyNumber_AsSsize_t(axis, NULL)
+    if not -ndim <= index < ndim:
         raise np.exceptions.AxisError(axis, ndim)
-    cdef int index = axis
     return index + ndim if index < 0 else index
 
 

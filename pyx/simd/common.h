@@ -10,6 +10,11 @@ typedef uint8_t vbyte __attribute__((vector_size(VEC)));
 typedef int32_t vint __attribute__((vector_size(VEC)));
 typedef float vfloat __attribute__((vector_size(VEC)));
 
+#ifndef SHORT_LOAD
+#define SHORT_LOAD VEC
+#define v_load_short v_load
+#endif
+
 PRIMITIVE vbyte v_zero(void) { return (vbyte){0}; }
 PRIMITIVE vbyte v_load(const void *p) { vbyte v; memcpy(&v, p, VEC); return v; }
 PRIMITIVE void v_store(void *p, vbyte v) { memcpy(p, &v, VEC); }

@@ -4,6 +4,7 @@
 #define ISA "avx512"
 #define VEC 64
 #define SHUFFLE_REACH 64
+#define SHORT_LOAD 32
 #define HAS_FLOAT16 1
 #define LOOKUP_COST 1
 #include "../common.h"
@@ -11,6 +12,7 @@
 #define I(v) ((__m512i)(v))
 typedef struct { __m512i a, b, c, d; } vtable;
 
+PRIMITIVE vbyte v_load_short(const void *p) { return (vbyte)_mm512_zextsi256_si512(_mm256_loadu_si256(p)); }
 PRIMITIVE void v_stream(void *p, vbyte v) { _mm512_stream_si512(p, I(v)); }
 PRIMITIVE void v_fence(void) { _mm_sfence(); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)_mm512_mask_permutexvar_epi8(I(into), _mm512_movepi8_mask(~I(index)), I(index), I(from)); }
