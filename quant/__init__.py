@@ -6,7 +6,10 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from quant import _blocks, _compare, _numpy_functions, _views  # noqa: F401
+from quant._adapters import from_litert, from_torch, to_torch
+from quant._audit import Audit, audit
 from quant._collapse import PrecisionLossError
+from quant._files import load, save
 from quant._grids import shared_qparams
 from quant._join import concat, dequantize, quantize, requantize, stack
 from quant._params import QParams, choose_qparams
@@ -21,6 +24,7 @@ from quant._views import split, unstack
 
 __all__ = [
     "ROUNDINGS",
+    "Audit",
     "InputReport",
     "Plan",
     "PrecisionLossError",
@@ -28,19 +32,25 @@ __all__ = [
     "QTensor",
     "Report",
     "TensorSpec",
+    "audit",
     "choose_qparams",
     "concat",
     "dequantize",
+    "from_litert",
+    "from_torch",
     "get_num_threads",
+    "load",
     "plan_concat",
     "plan_stack",
     "quantize",
     "requantize",
     "runtime_info",
+    "save",
     "set_num_threads",
     "shared_qparams",
     "split",
     "stack",
+    "to_torch",
     "unstack",
     "validate",
 ]

@@ -4,12 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from quant._compare import reproduces
+from quant._plot import plot
 from quant._rules import ROUNDINGS
 from quant._table import table
 from quant._types import Tensor
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Status = Literal["wrong", "collapsed", "clipped", "rounded", "exact"]
 
@@ -38,7 +42,7 @@ class InputReport:
 
 
 class Report:
-    """A verdict for each input. It keeps the tensors, which `matches` reads on first use."""
+    """A verdict for each input. It keeps the tensors, for `matches` and `plot` to read."""
 
     def __init__(
         self,
@@ -62,6 +66,10 @@ class Report:
         """The names in `ROUNDINGS` that reproduce the result bit for bit."""
         pairs = list(zip(self._tensors, self._parts, strict=True))
         return tuple(name for name in ROUNDINGS if all(reproduces(*pair, name) for pair in pairs))
+
+    def plot(self) -> "Figure":
+        """Each input's values against the result's grid. Of many inputs, the worst are shown."""
+        return plot(self.inputs, self._tensors, self._parts)
 
     def raise_if_failed(self) -> None:
         if not self.ok:

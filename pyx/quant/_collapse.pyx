@@ -50,7 +50,7 @@ cdef double count_levels(const Operand* item, cnp.ndarray bounds, const Grid* ta
     cdef const Grid* own = grid_of(item) if item.qparams else NULL
     cdef double levels = code_count(item.type) if own else INFINITY, span, coarsest = 0
     cdef Py_ssize_t channel, channels = target.channels if axis >= 0 else 1
-    cdef bint is_paired = not own or own.axis < 0 or own.axis == axis
+    cdef bint is_paired = not own or own.axis < 0 or own.axis == axis and own.channels == channels
     cdef Range values
     if not is_paired:  # each of its channels meets all of the target's
         for channel in range(channels):

@@ -64,6 +64,8 @@ cdef int adopt(Operands owner, object tensor, Operand* item, Py_ssize_t index) e
     cdef int residence = HOST
     if isinstance(tensor, TensorSpec):
         residence = NOWHERE
+        if tensor.shape is None or None in tensor.shape:
+            raise ValueError(f"input {index} has shape {tensor.shape}; every length must be known")
         if tensor.qparams is not None:
             item.qparams = <PyObject*>(<TensorSpec>tensor).qparams
         if tensor.layout is not None:

@@ -115,17 +115,22 @@ cdef class QTensor:
 
 @cython.final
 cdef class TensorSpec:
-    """A tensor's shape, dtype, grid and layout, without its data."""
+    """A tensor's shape, dtype, grid and layout, without its data.
+
+    None is a length, or a whole shape, that a model leaves open; such a spec cannot be planned.
+    """
 
     def __init__(self, shape, dtype, qparams=None, layout=None):
-        if self.shape is not None:
+        if self.dtype is not None:
             raise AttributeError("TensorSpec is immutable")
-        shape = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
-        if min(shape, default=0) < 0:
-            raise ValueError(f"the shape is {shape}; lengths cannot be negative")
+        if shape is not None:
+            shape = tuple([length if length is None else operator.index(length)
+                           for length in (shape if np.iterable(shape) else [shape])])
+            if min(filter(None, shape), default=0) < 0:
+                raise ValueError(f"the shape is {shape}; lengths cannot be negative")
         self.dtype = np.dtype(dtype).newbyteorder("=")
         if qparams is not None:
-            self.qparams = fit(qparams, shape)
+            self.qparams = qparams if shape is None else fit(qparams, shape)
             if qparams.dtype != self.dtype:
                 raise ValueError(f"dtype is {self.dtype}, but qparams are for {qparams.dtype}")
         self.layout = checked_layout(layout, len(shape)) if layout is not None else None
@@ -193,7 +198,7 @@ cpdef QParams fit(QParams qparams, tuple shape):
     if qparams.scales is None:
         return qparams
     cdef int axis = find_axis(qparams.grid.axis, len(shape))
-    if shape[axis] != qparams.grid.channels:
+    if shape[axis] is not None and shape[axis] != qparams.grid.channels:
         raise ValueError(f"there are {qparams.grid.channels} scales, but axis {axis} of the shape "
                          f"{shape} has length {shape[axis]}")
     return qparams.along(axis)

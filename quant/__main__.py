@@ -1,0 +1,5 @@
+import sys
+
+from quant._cli import main
+
+sys.exit(main())

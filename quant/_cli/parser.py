@@ -1,0 +1,110 @@
+"""The commands' options and help."""
+
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from quant._cli import commands
+from quant._cli.demo import demo
+from quant._files import CODE_DTYPES
+from quant._rules import ROUNDINGS
+
+EXAMPLES = {
+    "concat": [
+        "a.safetensors b.safetensors -o joined.safetensors --axis 1",
+        "heads.npz:boxes heads.npz:scores -o joined.npz:detections --axis -1 --keep",
+        "a.npy b.npy --scale 0.5 0.1 --zero-point -128 3 -o joined.npz",
+    ],
+    "stack": [
+        "frame0.npz frame1.npz -o batch.npz",
+        "r.npy g.npy b.npy --scale 0.004 -o rgb.npy --axis -1 --dtype float16",
+    ],
+    "validate": [
+        "a.npz b.npz --result joined.npz --axis 1 --plot report.png",
+        "a.npy b.npy --scale 0.5 0.1 --result dump.npy --out-scale 0.5 --axis 1",
+    ],
+    "audit": ["detector.tflite", "detector.onnx --json"],
+    "info": ["", "model.safetensors"],
+    "demo": [""],
+}
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"quant: error: {message} (see {self.prog} --help)\n")
+
+
+def build_parser() -> ArgumentParser:
+    parser = Parser(
+        prog="quant",
+        description="Concatenate, stack and check quantized tensors.",
+        epilog="Exit status: 0 fine, 1 a check failed, 2 bad usage or input. "
+        "Example: quant concat a.npz b.npz -o joined.npz --axis 1",
+    )
+    subparsers = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+
+    def add(name: str, run: Callable[[Any], commands.Outcome], summary: str) -> ArgumentParser:
+        examples = "\n".join(f"  quant {name} {rest}".rstrip() for rest in EXAMPLES[name])
+        command = subparsers.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"examples:\n{examples}",
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+        command.add_argument("--json", action="store_true", help="print JSON")
+        command.set_defaults(run=run)
+        return command
+
+    _add_join_options(add("concat", commands.join, "join tensors along an existing axis"))
+    _add_join_options(add("stack", commands.join, "join tensors along a new axis"))
+    _add_validate_options(add("validate", commands.validate, "check a join, input by input"))
+    audit = add("audit", commands.audit, "find the joins in a model that collapse an input")
+    audit.add_argument("model", metavar="MODEL", help="a .tflite or .onnx file")
+    info = add("info", commands.info, "list a file's tensors, or describe this installation")
+    info.add_argument("file", metavar="FILE", nargs="?", help="a .safetensors, .npz or .npy file")
+    add("demo", demo, "join synthetic detector heads, and catch a collapse")
+    return parser
+
+
+def _add_tensor_options(command: ArgumentParser, result_grid: str) -> None:
+    add = command.add_argument
+    add(
+        "inputs",
+        metavar="FILE[:NAME]",
+        nargs="+",
+        help="a .safetensors, .npz or .npy file; NAME picks one of several tensors",
+    )
+    add("--axis", type=_axis, default=0, help="a number or a letter of the layout (default: 0)")
+    for option, what in [("--scale", "scales"), ("--zero-point", "zero points (default: 0)")]:
+        add(
+            option,
+            type=float,
+            nargs="+",
+            action="extend",
+            help=f"for inputs that are bare codes, one for each or one for all: their {what}",
+        )
+    add("--out-scale", type=float, metavar="SCALE", help=result_grid)
+    add("--out-zero-point", type=float, metavar="ZERO_POINT", help="its zero point (default: 0)")
+
+
+def _add_join_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("-o", "--output", metavar="OUT[:NAME]", required=True, help="NAME defaults to 'result'")
+    _add_tensor_options(command, "the result's scale, instead of one that covers the inputs")
+    add("--keep", action="store_true", help="lose nothing: keep each input's scale")
+    add("--dtype", choices=[*CODE_DTYPES, "float16", "float32"], help="the result's type")
+    add("--rounding", choices=ROUNDINGS, default="onnx", help="whose arithmetic (default: onnx)")
+
+
+def _add_validate_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--result", metavar="FILE[:NAME]", required=True, help="the join to check")
+    _add_tensor_options(command, "the scale of a result that is bare codes")
+    add("--reference", metavar="FILE[:NAME]", nargs="+", help="the inputs' original floats")
+    add("--tolerance", type=float, default=1.0, help="in steps (default: 1)")
+    add("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
+
+
+def _axis(text: str) -> int | str:
+    return text if text.isalpha() else int(text)
