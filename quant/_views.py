@@ -68,7 +68,9 @@ def assign(target: QTensor, value: Any) -> None:
     """Write real values, broadcast as NumPy would, onto the target's grid."""
     if not isinstance(value, QTensor):
         values = np.asarray(value, float) if isinstance(value, int | list) else as_array(value)
-        quantize(np.broadcast_to(values, target.shape), out=target)
+        if values.shape != target.shape:
+            values = np.broadcast_to(values, target.shape)
+        quantize(values, out=target)
         return
     data, qparams = value.data, value.qparams
     if value.shape != target.shape:

@@ -42,7 +42,7 @@ def fma(a, b, c):
     carried = total - product
     lost = (product - (total - carried)) + (c - carried)
     is_even = total.view(np.int64) % 2 == 0
-    return F32(np.where((lost != 0) & is_even, np.nextafter(total, lost * np.inf), total))
+    return F32(np.where((abs(lost) > 0) & is_even, np.nextafter(total, lost * np.inf), total))
 
 
 def from_real(x, scale, zero, formula):

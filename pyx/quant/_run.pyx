@@ -105,7 +105,7 @@ cdef object run_elsewhere(Recipe recipe, Operands inputs, object out):
     return importlib.import_module("quant.opencl._run").run(recipe, tensors, out)
 
 
-cdef int refuse_broadcast(object out) except -1:
+cpdef int refuse_broadcast(object out) except -1:
     for length, stride in zip(out.shape, out.strides):
         if length > 1 and stride == 0 and out.size:
             raise ValueError("out is a broadcast view, whose elements share memory")

@@ -98,6 +98,8 @@ cdef class QTensor:
         return map(self.__getitem__, range(len(self)))
 
     def __array__(self, dtype=None, copy=None):
+        if is_on_device(self.data):
+            raise TypeError("the tensor is on a device; fetch it with quant.opencl.to_host")
         if copy is False:
             raise ValueError("a QTensor's real values need a copy; its codes are in .data")
         return np.asarray(self.dequantize(), dtype)

@@ -1,0 +1,48 @@
+"""Joins on an OpenCL device.
+
+A device tensor is a `pyopencl.array.Array`, or a QTensor whose `data` is one. `concat`, `stack`,
+plans and the conversions take them and return them, with the same bytes as on the CPU.
+"""
+
+import functools
+from typing import Any
+
+from quant._blocks import dense
+from quant._tensor import QTensor, is_on_device, wrap
+from quant._views import as_tensor, data_of
+from quant.opencl._device import cl, cl_array, device_of, queue_of
+
+__all__ = ["to_device", "to_host"]
+
+
+def to_device(t: Any, queue: Any = None) -> Any:
+    """A copy of a QTensor or an array on the device of `queue`, or on the default device."""
+    tensor = as_tensor(t)
+    if is_on_device(data_of(tensor)):
+        raise TypeError("the tensor is already on a device")
+    queue = _default_queue() if queue is None else queue
+    return _like(tensor, cl_array.to_device(queue, dense(data_of(tensor))))
+
+
+def to_host(t: Any) -> Any:
+    """A copy of a device tensor in host memory."""
+    array = t.data if isinstance(t, QTensor) else t
+    if not is_on_device(array):
+        raise TypeError("the tensor is not on a device")
+    queue = queue_of(array)
+    return _like(t, device_of(queue).dense(queue, array).get(queue))
+
+
+def _like(tensor: Any, data: Any) -> Any:
+    return wrap(data, tensor.qparams, tensor.layout) if isinstance(tensor, QTensor) else data
+
+
+@functools.cache
+def _default_queue() -> Any:
+    try:
+        return cl.CommandQueue(cl.create_some_context(interactive=False))
+    except (cl.Error, RuntimeError) as error:
+        raise RuntimeError(
+            f"no OpenCL device was found ({error}); install a driver, such as your GPU maker's "
+            "or Debian's pocl-opencl-icd"
+        ) from error
