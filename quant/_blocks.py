@@ -5,8 +5,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from quant._types import Array
 
 BLOCK_ELEMENTS = 1 << 20

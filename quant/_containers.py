@@ -30,7 +30,8 @@ SAFETENSORS_DTYPES = {
 }  # fmt: skip
 # What zipfile and NumPy raise on damaged bytes.
 DAMAGE = (
-    ValueError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error,
+    ValueError, OSError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile,
+    zlib.error,
 )  # fmt: skip
 
 
@@ -148,7 +149,9 @@ def _write_safetensors(path: Path, arrays: dict[str, Array], metadata: str) -> N
     save_file = require("safetensors.numpy", "safetensors").save_file
     try:
         # The library ignores strides, and would scramble a view.
-        save_file({name: dense(array) for name, array in arrays.items()}, path, {METADATA: metadata})
+        save_file(
+            {name: dense(array) for name, array in arrays.items()}, path, {METADATA: metadata}
+        )
     except safetensors.SafetensorError as error:
         raise OSError(f"cannot write {path.name}: {error}") from error
 

@@ -63,7 +63,9 @@ class TensorFile:
     def __init__(self, container: Container) -> None:
         self.entries = container.entries
         if container.metadata is None:
-            self.described: dict[str, Any] = {name: None for name in self.entries if self._has_grid(name)}
+            self.described: dict[str, Any] = {
+                name: None for name in self.entries if self._has_grid(name)
+            }
         else:
             self.described = _parse_metadata(container.metadata)
         for name in self.described:
@@ -75,7 +77,9 @@ class TensorFile:
     def read(self, name: str) -> Tensor:
         spec = self.quantized_spec(name)
         data = self.entries[name].read()
-        return data if spec is None or spec.qparams is None else wrap(data, spec.qparams, spec.layout)
+        return (
+            data if spec is None or spec.qparams is None else wrap(data, spec.qparams, spec.layout)
+        )
 
     def quantized_spec(self, name: str) -> TensorSpec | None:
         """A QTensor's description, without reading its codes; None for a plain array."""

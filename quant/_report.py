@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 Status = Literal["wrong", "collapsed", "clipped", "rounded", "exact"]
 
 REMEDIES = {
-    "wrong": "not the join of these inputs: check their order, the axis and the result's grid",
-    "collapsed": 'too few levels: join QTensors with qparams="keep", or use a wider dtype',
+    "wrong": "not the join of these: check their order, the axis and the grids",
+    "collapsed": 'too few levels: use a wider dtype, or qparams="keep" on QTensors',
     "clipped": "values lie outside the grid: widen it, as shared_qparams(inputs) does",
 }
 
@@ -77,7 +77,9 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as valid JSON: a figure that is not finite becomes None."""
-        rows = [{name: _finite(value) for name, value in asdict(row).items()} for row in self.inputs]
+        rows = [
+            {name: _finite(value) for name, value in asdict(row).items()} for row in self.inputs
+        ]
         first_wrong = None if self.first_wrong is None else list(self.first_wrong)
         return {"ok": self.ok, "first_wrong": first_wrong, "inputs": rows}
 

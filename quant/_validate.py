@@ -35,7 +35,9 @@ def validate(
     originals = _originals(reference, tensors)
     layouts = [getattr(tensor, "layout", None) for tensor in (joined, *tensors)]
     is_stack = joined.ndim == tensors[0].ndim + 1
-    join_axis = find_axis(axis, joined.ndim, None if is_stack else next(filter(None, layouts), None))
+    join_axis = find_axis(
+        axis, joined.ndim, None if is_stack else next(filter(None, layouts), None)
+    )
     parts = _parts(tensors, joined, join_axis, is_stack)
 
     rows, wrong_indices, start = [], [], 0

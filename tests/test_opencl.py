@@ -57,7 +57,9 @@ def scattered_on_device(data):
 
 
 def moved(tensor, move=to_device):
-    return draw.on(tensor.qparams, move(tensor.data)) if isinstance(tensor, QTensor) else move(tensor)
+    return (
+        draw.on(tensor.qparams, move(tensor.data)) if isinstance(tensor, QTensor) else move(tensor)
+    )
 
 
 def check(case):

@@ -51,7 +51,9 @@ def test_exact_allows_for_float32_alone():
     assert statuses([thirds], quant.requantize(thirds, QParams(0.1))) == ["exact"]
     assert statuses([thirds], thirds.dequantize()) == ["exact"]
     assert statuses([thirds], thirds.dequantize("float16")) == ["rounded"]
-    assert quant.validate([thirds], quant.requantize(thirds, QParams(0.6))).inputs[0].levels == 128.5
+    assert (
+        quant.validate([thirds], quant.requantize(thirds, QParams(0.6))).inputs[0].levels == 128.5
+    )
 
 
 @pytest.mark.parametrize(("op", "axis"), [("concat", 0), ("concat", 1), ("stack", -1)])

@@ -73,6 +73,11 @@ def joins_of(graph: Graph) -> Iterator[Node]:
         output = TensorSpec(graph.shapes.get(join.output), target.dtype, target)
         shapes = [graph.shapes.get(tensor) for tensor in join.inputs]
         axis = join.axis % len(output.shape) if output.shape else join.axis
+        ranks = {len(shape) + (join.op == "stack") for shape in shapes if shape}
+        if any(not -rank <= axis < rank for rank in ranks):
+            raise ValueError(
+                f"{join.name} joins on axis {axis}, but its inputs have shapes {shapes}"
+            )
         targets = _targets(output.qparams or target, join.op, axis, shapes)
         inputs = tuple(map(_judged, shapes, grids, targets))
         yield Node(join.name, join.op, axis, inputs, output, join.output_name)

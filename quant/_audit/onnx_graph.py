@@ -1,6 +1,7 @@
 """Reading .onnx models."""
 
 from collections.abc import Iterator
+from operator import index
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ def read_onnx(path: Path) -> list[Graph]:
         onnx.checker.ValidationError,
         IndexError,
         KeyError,
+        TypeError,
     ) as error:
         raise ValueError(f"it is cut short or damaged ({error})") from error
 
@@ -74,8 +76,14 @@ class Reader:
 
     def read(self) -> Graph:
         for node in self.nodes:
-            op, inputs, output = node.op_type, list(node.input), node.output[0] if node.output else ""
-            options = {item.name: self.onnx.helper.get_attribute_value(item) for item in node.attribute}
+            op, inputs, output = (
+                node.op_type,
+                list(node.input),
+                node.output[0] if node.output else "",
+            )
+            options = {
+                item.name: self.onnx.helper.get_attribute_value(item) for item in node.attribute
+            }
             if op == "Constant" and options:
                 (self.constants[output],) = options.values()
             elif op in ("Identity", "Cast") and inputs[0] in self.constants:
@@ -94,9 +102,11 @@ class Reader:
                 for name in (*inputs, output):
                     shapes[name] = shapes.get(name) or shapes.get(name.removesuffix("_quantized"))
             if op in ("Concat", "QLinearConcat"):
-                name = node.name or output
-                self.graph.joins.append(Join(name, "concat", options["axis"], [*inputs], output, output))
-            interpolates = op in ("Resize", "Upsample") and options.get("mode", b"nearest") != b"nearest"
+                name, axis = str(node.name or output), index(options["axis"])
+                self.graph.joins.append(Join(name, "concat", axis, [*inputs], output, str(output)))
+            interpolates = (
+                op in ("Resize", "Upsample") and options.get("mode", b"nearest") != b"nearest"
+            )
             if op in MOVE_VALUES and not interpolates:
                 for target in node.output:
                     self.graph.link(inputs[0], target, op in KEEP_ALL_VALUES)
@@ -110,7 +120,12 @@ class Reader:
         default = np.zeros((), self.onnx.helper.tensor_dtype_to_np_dtype(element_type))
         scales, zeros = self.constant(scale), self.constant(zero) if zero else default
         if zeros.dtype.name in CODE_DTYPES and scales.squeeze().ndim <= 1:
-            grid = (scales.squeeze(), zeros.squeeze(), zeros.dtype, axis if scales.size > 1 else None)
+            grid = (
+                scales.squeeze(),
+                zeros.squeeze(),
+                zeros.dtype,
+                axis if scales.size > 1 else None,
+            )
             self.graph.grids.setdefault(tensor, grid)
 
     def constant(self, name: str) -> Any:

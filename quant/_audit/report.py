@@ -85,7 +85,9 @@ class Audit:
                 node.op,
                 str(node.axis),
                 "ok" if node.ok else "collapsed",
-                " ".join("-" if item.levels is None else f"{item.levels:.1f}" for item in node.inputs),
+                " ".join(
+                    "-" if item.levels is None else f"{item.levels:.1f}" for item in node.inputs
+                ),
             ]
             for node in self.nodes
         ]

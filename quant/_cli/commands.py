@@ -149,7 +149,9 @@ def validate(arguments: Namespace) -> Outcome:
         suffix_of(Path(arguments.plot), (".png", ".svg", ".pdf"))
         with replacing(Path(arguments.plot)) as draft:
             report.plot().savefig(draft)
-    text = f"{_as_options(str(report))}\nreproduced bit for bit by: {', '.join(matches) or 'no rule'}"
+    text = (
+        f"{_as_options(str(report))}\nreproduced bit for bit by: {', '.join(matches) or 'no rule'}"
+    )
     return Outcome(text, {**report.to_dict(), "matches": matches}, report.ok)
 
 

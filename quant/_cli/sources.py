@@ -23,7 +23,8 @@ class Source:
         """FILE[:NAME]. Both may hold colons, so a reading under which the file exists wins."""
         whole = cls(Path(text), None)
         readings = [
-            cls(Path(text[: match.end(1)]), text[match.end() :]) for match in SEPARATOR.finditer(text)
+            cls(Path(text[: match.end(1)]), text[match.end() :])
+            for match in SEPARATOR.finditer(text)
         ]
         readings.insert(0 if text.lower().endswith(SUFFIXES) else len(readings), whole)
         return next((reading for reading in readings if reading.path.is_file()), readings[0])

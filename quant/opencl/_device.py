@@ -29,7 +29,9 @@ class Device:
     def __init__(self, context: Any, device: Any) -> None:
         features = cl.device_fp_config
         self.context, self.name = context, device.name
-        self.divides_exactly = bool(device.single_fp_config & features.CORRECTLY_ROUNDED_DIVIDE_SQRT)
+        self.divides_exactly = bool(
+            device.single_fp_config & features.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        )
         self.has_subnormals = bool(device.single_fp_config & features.DENORM)
         self.is_cpu = device.type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
         self.group_size = 1 if self.is_cpu else min(64, device.max_work_group_size)

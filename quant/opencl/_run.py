@@ -106,7 +106,9 @@ def _check_step(device: Device, step: Step, index: int, source: Any, target: Any
         )
     scales = [step.source[0], step.target[0], 1 / step.target[0]]
     if min(scales) < SMALLEST_SAFE_SCALE and not device.has_subnormals:
-        raise ValueError(f"input {index} has scales that need subnormals, which {device.name} lacks")
+        raise ValueError(
+            f"input {index} has scales that need subnormals, which {device.name} lacks"
+        )
 
 
 def _pitch(array: Any, axis: int) -> int | None:

@@ -1,0 +1,2 @@
+isa: str
+kernels: object

@@ -1,0 +1,1 @@
+ROUNDINGS: tuple[str, ...]

@@ -1,0 +1,6 @@
+from typing import Any
+
+from quant._recipe import Recipe
+
+def slots(recipe: Recipe, array: Any) -> list[Any]: ...
+def refuse_broadcast(out: Any) -> int: ...

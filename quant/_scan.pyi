@@ -1,0 +1,3 @@
+from quant._types import Array, Tensor
+
+def value_range(tensor: Tensor, axis: int) -> Array: ...

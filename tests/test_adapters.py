@@ -1,0 +1,53 @@
+"""Tensors from and to PyTorch and LiteRT."""
+
+import sys
+
+import draw
+import numpy as np
+import pytest
+import reference
+from reference import assert_same
+
+import quant
+from quant import QParams, QTensor
+
+
+@pytest.mark.filterwarnings("ignore:.*quantized tensor:UserWarning")
+@pytest.mark.parametrize("axis", [None, 1])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_torch_round_trip(rng, dtype, axis):
+    pytest.importorskip("torch")
+    for _ in range(20):
+        tensor = draw.tensor(rng, (2, 3, 4, 5), dtype, axis, lambda x: draw.scattered(rng, x))
+        theirs = quant.to_torch(tensor)
+        np.testing.assert_allclose(theirs.dequantize(), reference.real(tensor), rtol=1e-6)
+        back = quant.from_torch(theirs)
+        assert back.qparams == tensor.qparams
+        assert_same(back, tensor.data)
+
+
+def test_plain_torch_tensors():
+    torch = pytest.importorskip("torch")
+    codes = torch.arange(6, dtype=torch.int8).reshape(2, 3).T
+    assert np.shares_memory(QTensor(codes, 0.5).data, codes.numpy())
+    assert_same(quant.from_torch(torch.ones(2, requires_grad=True)), np.ones(2, np.float32))
+    with pytest.raises(TypeError, match="int16"):
+        quant.to_torch(QTensor(np.int16([1]), 1))
+
+
+def test_litert_details():
+    codes, floats = np.int8([[1, 2]]), np.float32([1])
+    assert quant.from_litert(floats, {"quantization": (0.0, 0)}) is floats
+    assert quant.from_litert(codes, {"quantization": (0.0, 0)}) is codes
+    assert quant.from_litert(codes, {"quantization": (0.5, 3)}).qparams == QParams(0.5, 3)
+    channels = {"scales": [1, 2], "zero_points": [0, 0], "quantized_dimension": 1}
+    details = {"quantization": (0.0, 0), "quantization_parameters": channels}
+    assert quant.from_litert(codes, details).qparams == QParams([1, 2], axis=1)
+    with pytest.raises(TypeError, match="uint8"):
+        quant.from_litert(codes, {"dtype": np.uint8, "quantization": (0.5, 3)})
+
+
+def test_a_missing_dependency_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ImportError, match=r"quant-tensor\[torch\]"):
+        quant.to_torch(np.ones(1))

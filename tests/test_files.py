@@ -1,0 +1,184 @@
+"""save and load."""
+
+import io
+import json
+import struct
+import zipfile
+from pathlib import Path
+
+import draw
+import numpy as np
+import pytest
+from reference import assert_same
+
+import quant
+from quant import QParams, QTensor
+
+safetensors = pytest.importorskip("safetensors.numpy")
+ml_dtypes = pytest.importorskip("ml_dtypes")
+CODES = np.arange(12, dtype=np.int8).reshape(3, 4)
+
+
+@pytest.fixture(params=[".safetensors", ".npz", ".NPZ", ".SafeTensors"])
+def path(request, tmp_path):
+    return tmp_path / f"a b:c{request.param}"
+
+
+def assert_loads_as(path, tensors):
+    loaded = quant.load(path)
+    assert loaded.keys() == tensors.keys()
+    for name, tensor in tensors.items():
+        for attribute in ("qparams", "layout"):
+            assert getattr(loaded[name], attribute, None) == getattr(tensor, attribute, None)
+        assert_same(loaded[name], tensor.data if isinstance(tensor, QTensor) else tensor)
+
+
+def test_any_tensor_survives(rng, path):
+    tensors = {
+        "größe/重み": QTensor(CODES.T, [1, 2, 3], 5, axis=1, layout="NC"),
+        "file": QTensor(np.int8(3), 0.1),
+        "file.npy": QTensor(CODES[:0], [], axis=0),
+        "one channel": QTensor(CODES[:1], [2], axis=0),
+        "": np.array([True]),
+        "plain": CODES,
+        "plain_scale": np.float32([2]),
+    }
+    for index in range(40):
+        dtype, axis = draw.pick(rng, draw.CODES + draw.FLOATS), draw.pick(rng, [None, 0, 2])
+        tensors[f"t{index}"] = draw.tensor(
+            rng, (3, 3, 3), dtype, axis, lambda x: draw.scattered(rng, x)
+        )
+    quant.save(path, tensors)
+    assert_loads_as(path, tensors)
+    assert [file.name for file in path.parent.iterdir()] == [path.name]
+
+
+def test_files_open_without_quant(path):
+    quant.save(path, {"w": QTensor(CODES.T, [1, 2, 4], [0, 1, 2], axis=1)})
+    raw = np.load(path) if path.suffix.lower() == ".npz" else safetensors.load_file(path)
+    assert ((raw["w"] - raw["w_zero_point"]) * raw["w_scale"])[1].tolist() == [1, 8, 28]
+
+
+@pytest.mark.parametrize("suffix", [".safetensors", ".npz"])
+def test_format_version_1_still_opens(suffix):
+    tensors = {
+        "image": QTensor(CODES.astype(np.uint8), 0.25, 128, layout="HW"),
+        "weight": QTensor(CODES.astype(np.int16), [0.5, 1, 2], [0, -1, 300], axis=0),
+        "bias": np.float16([1.5, -2]),
+    }
+    assert_loads_as(Path(__file__).parent / "data" / f"version-1{suffix}", tensors)
+
+
+def test_a_refused_or_failed_save_leaves_the_old_file(path, monkeypatch):
+    quant.save(path, {"w": CODES})
+    for tensors, error in [
+        ({"w": QTensor(CODES, 1), "w_scale": CODES}, ValueError),
+        ({"w_zero_point": QTensor(CODES, 1), "w": QTensor(CODES, 1)}, ValueError),
+        ({"__quant__": CODES}, ValueError),
+        ({"w": np.array([None])}, TypeError),
+        ([CODES], TypeError),
+    ]:
+        with pytest.raises(error):
+            quant.save(path, tensors)
+
+    def run_out_of_space(draft, *_):
+        draft.write_bytes(b"half")
+        raise OSError("no space")
+
+    for writer in ("_write_npz", "_write_safetensors"):
+        monkeypatch.setattr(quant._containers, writer, run_out_of_space)
+    with pytest.raises(OSError, match="no space"):
+        quant.save(path, {"other": CODES})
+    assert_loads_as(path, {"w": CODES})
+    assert len(list(path.parent.iterdir())) == 1
+
+
+def test_saving_keeps_permissions_and_links(path):
+    quant.save(path, {})
+    path.chmod(0o640)
+    link = path.with_stem("link")
+    link.symlink_to(path)
+    quant.save(link, {"w": CODES})
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o640
+    assert_loads_as(path, {"w": CODES})
+
+
+def load_foreign(tmp_path, **arrays):
+    safetensors.save_file(arrays, tmp_path / "model.safetensors", {"format": "pt"})
+    return quant.load(tmp_path / "model.safetensors")
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, np.float32])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((), None), ((1,), None), ((3, 1), 0), ((3,), 0), ((1, 4), 1), ((4,), 1)]
+)
+def test_other_peoples_checkpoints(tmp_path, dtype, shape, axis):
+    (tensor,) = load_foreign(tmp_path, w=CODES, w_scale=np.full(shape, 0.5, dtype)).values()
+    assert tensor.qparams == QTensor(CODES, 0.5, axis=axis).qparams
+
+
+def test_what_cannot_be_represented_is_never_misread(tmp_path):
+    rows = np.ones((3, 1), np.float32)
+    for others in [
+        {"w_scale": np.ones((3, 2), np.float32)},
+        {"w_scale": rows[:2]},
+        {"w_scale": rows, "w_zero_point": np.ones((2, 1), np.int32)},
+        {"w_scale": np.ones(1, np.uint8)},
+    ]:
+        loaded = load_foreign(tmp_path, w=CODES, **others)
+        assert loaded.keys() == {"w", *others} and type(loaded["w"]) is np.ndarray
+    with pytest.raises(ValueError, match=r"'w'.*both axis 0 and axis 1"):
+        load_foreign(tmp_path, w=CODES[:, :3].copy(), w_scale=rows.ravel())
+    with pytest.raises(ValueError, match=r"'w' has dtype F8_E4M3"):
+        load_foreign(tmp_path, w=CODES.astype(ml_dtypes.float8_e4m3fn), w_scale=rows)
+    for scale in (0, -1, np.nan):
+        with pytest.raises(ValueError, match=r"'w'.*finite and positive"):
+            load_foreign(tmp_path, w=CODES, w_scale=rows * np.float32(scale))
+
+
+def test_numpys_own_files(tmp_path):
+    arrays = {"w": np.asfortranarray(CODES.astype(">i2")), "w_scale": 0.5, "w_zero_point": 3}
+    np.savez_compressed(tmp_path / "w.npz", **arrays)
+    assert quant.load(tmp_path / "w.npz")["w"].qparams == QParams(0.5, 3, "int16")
+    np.savez(tmp_path / "w.npz", w=np.array([print]))
+    with pytest.raises(ValueError, match="'w' has dtype object"):
+        quant.load(tmp_path / "w.npz")
+
+
+def test_damaged_files(rng, path):
+    quant.save(path, {"w": QTensor(CODES, 1)})
+    whole = path.read_bytes()
+    for content in [
+        b"",
+        b"plain text, long enough",
+        *(whole[:end] for end in range(1, len(whole), 7)),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="cannot read"):
+            quant.load(path)
+    for position in range(len(whole)):  # a flipped byte may go unnoticed, but never crashes
+        path.write_bytes(whole[:position] + rng.bytes(1) + whole[position + 1 :])
+        try:
+            assert isinstance(quant.load(path), dict)
+        except ValueError as error:
+            assert path.name in str(error)
+
+
+def test_headers_that_claim_too_much(tmp_path):
+    header = io.BytesIO()
+    claim = {"descr": "|i1", "fortran_order": False, "shape": (1 << 40,)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    (tmp_path / "w.npy").write_bytes(header.getvalue())
+    with zipfile.ZipFile(tmp_path / "w.npz", "w") as archive:
+        archive.writestr("w.npy", header.getvalue())
+    text = json.dumps({"w": {"dtype": "I8", "shape": [1 << 40], "data_offsets": [0, 1 << 40]}})
+    (tmp_path / "w.safetensors").write_bytes(struct.pack("<Q", len(text)) + text.encode())
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match="cannot read"):
+            quant.load(path)
+
+
+def test_a_later_format_version_is_refused(tmp_path):
+    np.savez(tmp_path / "w.npz", w=CODES, __quant__=json.dumps({"version": 2}))
+    with pytest.raises(ValueError, match="upgrade quant"):
+        quant.load(tmp_path / "w.npz")
