@@ -3,7 +3,6 @@
 python benchmarks/calls.py [--write]
 """
 
-import warnings
 from collections.abc import Iterator
 from statistics import geometric_mean
 from typing import Any
@@ -15,7 +14,6 @@ from measuring import Call, contest, micros, publish, table
 import quant
 from quant import QParams, QTensor
 
-warnings.filterwarnings("ignore", ".*quantized tensor")
 SHAPES = {"1 kB": (4, 8, 32), "100 kB": (40, 40, 64), "10 MB": (280, 280, 128)}  # of int8 codes
 GRID = QParams(0.05, 3)
 Row = tuple[str, Call, list[Call]]  # ours, then the ways that NumPy and PyTorch offer

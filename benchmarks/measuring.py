@@ -4,9 +4,11 @@ import math
 import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+warnings.filterwarnings("ignore", ".*quantized tensor")  # PyTorch deprecates them
 DOCS = Path(__file__).parent.parent / "docs"
 Call = Callable[[], object]
 

@@ -6,13 +6,11 @@ A contender returns those two calls, or None if it cannot run the case.
 import math
 import os
 import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-warnings.filterwarnings("ignore", ".*quantized tensor")
 
 import cv2
 import models

@@ -30,7 +30,7 @@ def compare(
     """The errors of `result`, and the index of its first wrong value."""
     tally, first_wrong = Tally(), None
     for key, parts in block_pairs(given, result, reference):
-        wrong = tally.add(*parts, tolerance)
+        wrong = tally.add(parts[0], parts[1], parts[2], tolerance)
         if wrong >= 0 and first_wrong is None:
             within = np.unravel_index(wrong, parts[0].shape)
             starts = [cut.start for cut in key[:-1]] if key else [0] * len(within)
@@ -39,8 +39,9 @@ def compare(
 
 
 def converted(tensor: Tensor, qparams: QParams, rounding: str = "onnx") -> QTensor:
-    convert = requantize if isinstance(tensor, QTensor) else quantize
-    return convert(tensor, qparams, rounding=rounding)
+    if isinstance(tensor, QTensor):
+        return requantize(tensor, qparams, rounding=rounding)
+    return quantize(tensor, qparams, rounding=rounding)
 
 
 def changes(tensor: Tensor, qparams: QParams) -> bool:

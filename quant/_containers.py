@@ -67,7 +67,7 @@ def open_container(path: Path) -> Iterator[Container]:
             elif suffix == ".npz":
                 yield from _open_npz(file)
             else:
-                entry = _npy_entry(partial(path.open, "rb"), path.stat().st_size, path.stem)
+                entry = _npy_entry(lambda: path.open("rb"), path.stat().st_size, path.stem)
                 yield Container({path.stem: entry})
         except DAMAGE as error:
             raise ValueError(f"cannot read {path} as {suffix}: {error}") from error

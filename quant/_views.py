@@ -140,7 +140,7 @@ def _simplest(part: Tensor, axis: int) -> Tensor:
 
 def unstack(t: Any, axis: int | str = 0) -> tuple[Any, ...]:
     """Undo `stack`: a view of `t` for each position along `axis`."""
-    tensor = as_tensor(t)
+    tensor: Any = as_tensor(t)
     index = find_axis(axis, tensor.ndim, getattr(tensor, "layout", None))
     before = (slice(None),) * index
     return tuple(tensor[(*before, position, ...)] for position in range(tensor.shape[index]))

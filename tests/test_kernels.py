@@ -54,6 +54,20 @@ def test_every_run_length(rng, converts):
         check(draw.rows(rng, 300, [width, 1 + width % 5], converts=converts))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_transposed_and_stepped_views(rng, dtype):
+    for shape in [(15, 16), (16, 16), (17, 33), (65, 130), (3, 700), (700, 3), (4, 5), (300, 70)]:
+        x = draw.array(rng, (2, *shape), dtype)
+        views = [x.transpose(0, 2, 1), x.transpose(2, 0, 1)]
+        views += [x.ravel()[::step].reshape(1, 1, -1) for step in (2, 3, 5, 16, 17, -1, -2, -7)]
+        for view in [*views, x[..., :2], x[:, ::-1]]:
+            for axis in range(3):
+                expected = np.concatenate([view, view], axis)
+                assert_same(quant.concat([view, view.copy()], axis), expected)
+                out = np.zeros(expected.shape, dtype, order="F")
+                assert_same(quant.concat([view, view.copy()], axis, out=out), expected)
+
+
 def test_nothing_outside_out_is_written(rng):
     for offset in range(70):
         case = draw.narrow(rng) if offset % 2 else draw.rows(rng, 5, [600, 77], converts=True)
@@ -170,6 +184,8 @@ def test_threads_cut_jobs_anywhere(rng):
 def test_results_large_enough_to_stream(rng):
     tensor = draw.tensor(rng, (3, 2_500_001), "int8")
     assert_same(tensor.dequantize(), reference.real(tensor))
+    whole_lines = [draw.tensor(rng, (40_000, width), "int8") for width in (16, 48, 128)]
+    check(draw.Join("concat", whole_lines, 1, {"dtype": "float32"}))
     qparams = draw.grid(rng, "int8")
     result = quant.concat([tensor, draw.on(qparams, tensor.data)] * 2, 1, qparams=qparams)
     assert_same(result, np.hstack([reference.codes(tensor, qparams), tensor.data] * 2))

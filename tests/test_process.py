@@ -44,7 +44,8 @@ def test_importing_loads_only_numpy():
         import sys
         before = set(sys.modules)
         import quant
-        print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+        loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
+        print(*loaded - sys.stdlib_module_names)
     """
     assert {name for name in run(script) if "cy" not in name} == {"numpy", "quant"}
 

@@ -209,21 +209,26 @@ cdef bint convert(const Job* job, const Part* part, Py_ssize_t start, Py_ssize_t
                   char* target, Access access) noexcept nogil:
     """Write `count` elements of an input, from `start` on, to `target` in the result's type."""
     cdef const Conversion* c = &job.conversions[part.index]
-    cdef Py_ssize_t size = source_itemsize(job, c), piece
+    cdef Py_ssize_t size = source_itemsize(job, c), piece, offset
     cdef vbyte gathered[GATHERED_VECTORS]
-    cdef View view
+    cdef Walk walk
     cdef bint is_number = True
-    view_part(&view, job, part, part.source, size, part.pitch, part.strides_at)
     # An input that is converted in its own slot has strides, so it is read before it is written.
-    cdef const char* source = contiguous(&view, start * size, count * size)
-    if source and part.strides_at == IN_ROWS:
-        return convert_run(job, part, source, start, count, target, access)
+    if part.strides_at == IN_ROWS and (job.rows == 1 or part.pitch == part.run * size):
+        return convert_run(job, part, <char*>part.source + start * size, start, count, target,
+                           access)
+    if part.strides_at == IN_ROWS and start % part.run + count <= part.run:
+        offset = start // part.run * part.pitch + start % part.run * size
+        return convert_run(job, part, <char*>part.source + offset, start, count, target, access)
+    plan_walk(&walk, job, part, size, Side(part.pitch, part.strides_at), dense_side(part, size))
     if c.route == COPY and not part.swapped:
-        transfer(&view, start * size, count * size, target, True)
+        transfer(&walk, start * size, count * size, part.source, <size_t>target - start * size,
+                 PLAIN)
         return True
     while count:
         piece = min(count, GATHERED // size)
-        transfer(&view, start * size, piece * size, <char*>gathered, True)
+        transfer(&walk, start * size, piece * size, part.source, <size_t>gathered - start * size,
+                 staged_access(job))
         if part.swapped:
             swap_bytes(<char*>gathered, piece * size, size)
         is_number &= convert_run(job, part, <char*>gathered, start, piece, target, access)

@@ -70,6 +70,7 @@ cdef struct Job:
     Py_ssize_t itemsize
     Py_ssize_t pitch
     Py_ssize_t strides_at
+    bint has_strides  # whether any array is not in rows
     Access access
     int ndim
     int axis

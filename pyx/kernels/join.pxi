@@ -9,32 +9,48 @@ cdef enum:
     WOVEN_ROWS = 256  # fewer do not repay the planning
 
 
-cdef bint deliver(const Job* job, const Part* part, const View* slot, Py_ssize_t start,
+cdef bint scatter(const Job* job, const Part* part, const Walk* walk, Py_ssize_t start,
                   Py_ssize_t count) noexcept nogil:
-    """Convert consecutive elements of an input into its slot."""
+    """Convert consecutive elements of an input in scratch memory, and copy them to its slot."""
     cdef vbyte stage[STAGED_VECTORS]
-    cdef Py_ssize_t size = job.itemsize, piece
-    cdef char* target = contiguous(slot, start * size, count * size)
-    if target:
-        return convert(job, part, start, count, target, job.access)
+    cdef Py_ssize_t size = job.itemsize, piece, most = STAGED // size
+    if part.run < most:
+        most -= most % part.run
     while count:
-        piece = count if count * size <= STAGED else STAGED // size
+        piece = min(count, most)
         if not convert(job, part, start, piece, <char*>stage, staged_access(job)):
             return False
-        transfer(slot, start * size, piece * size, <char*>stage, False)
+        transfer(walk, start * size, piece * size, <size_t>stage - start * size, part.slot,
+                 STREAMED if job.access == STREAMED else PLAIN)
         start, count = start + piece, count - piece
     return True
 
 
-cdef bint place_converted(const Job* job, const Part* part, Py_ssize_t row, Py_ssize_t rows,
+cdef bint place_generally(const Job* job, const Part* part, Py_ssize_t row, Py_ssize_t rows,
                           Py_ssize_t first, Py_ssize_t width) noexcept nogil:
-    cdef View slot
-    cdef Py_ssize_t i
-    view_part(&slot, job, part, part.slot, job.itemsize, job.pitch, job.strides_at)
-    if width == part.run and (slot.ndim == 0 or width * job.itemsize < LONG_RUN):
-        return deliver(job, part, &slot, row * width, rows * width)
+    cdef Py_ssize_t size = job.itemsize, i
+    cdef bint is_copy = job.conversions[part.index].route == COPY and not part.swapped
+    cdef bint is_one_stretch = width == part.run and job.pitch == width * size
+    cdef Walk walk
+    if not is_copy and job.strides_at == IN_ROWS and (
+            rows == 1 or is_one_stretch or width * size >= LONG_RUN):
+        if is_one_stretch:
+            rows, width = 1, rows * width
+        for i in range(row, row + rows):
+            if not convert(job, part, i * part.run + first, width,
+                           <char*>part.slot + i * job.pitch + first * size, job.access):
+                return False
+        return True
+    plan_walk(&walk, job, part, size,
+              Side(part.pitch, part.strides_at) if is_copy else dense_side(part, size),
+              Side(job.pitch, job.strides_at))
+    if width == part.run:
+        rows, width = 1, rows * width
     for i in range(row, row + rows):
-        if not deliver(job, part, &slot, i * part.run + first, width):
+        if is_copy:
+            transfer(&walk, (i * part.run + first) * size, width * size, part.source, part.slot,
+                     job.access)
+        elif not scatter(job, part, &walk, i * part.run + first, width):
             return False
     return True
 
@@ -45,7 +61,7 @@ cdef inline bint place(const Job* job, const Part* part, Py_ssize_t row, Py_ssiz
     cdef const Conversion* c = &job.conversions[part.index]
     cdef Runs runs
     if part.strides_at != IN_ROWS or job.strides_at != IN_ROWS or c.route == DIRECT:
-        return place_converted(job, part, row, rows, first, width)
+        return place_generally(job, part, row, rows, first, width)
     runs = Runs(<char*>part.slot + row * job.pitch + first * job.itemsize, job.pitch,
                 <char*>part.source + row * part.pitch + first * job.itemsize, part.pitch,
                 width * job.itemsize, rows)
@@ -62,6 +78,8 @@ cdef Py_ssize_t join_tiles(const Job* job, const Part* parts, Share share) noexc
     if job.count > 1 and rows > 1 and rows * row_bytes > TILE:
         # With very many inputs, a tile grows until each has enough work to repay its visit.
         rows = max(max(TILE, 256 * job.count) // row_bytes, 1)
+        if job.has_strides:
+            rows = max(rows, TRANSPOSED_BLOCK)
     while row < share.end_row:
         rows = min(rows, share.end_row - row)
         for i in range(job.count):

@@ -11,7 +11,8 @@ cdef inline bint widen_few(const char* data, Type type, Py_ssize_t count, float*
         memcpy(padded + i * size_of(type), data + i * size_of(type), size_of(type))
     f_store(values, load_floats(padded, type))
     for i in range(count):
-        low[i * step], high[i * step] = min(low[i * step], values[i]), max(high[i * step], values[i])
+        low[i * step] = min(low[i * step], values[i])
+        high[i * step] = max(high[i * step], values[i])
         finite &= values[i] - values[i] == 0
     return finite
 

@@ -78,8 +78,9 @@ cdef inline void move_many(Runs runs, Mapping mapping, const Mapper* m, Py_ssize
             put(target + at, first, streams)
             put(target + at + VEC, second, streams)
             at += 2 * VEC
-        if at < last:
+        if at <= last:
             put(target + at, fetch(source + at, mapping, m), streams)
+            at += VEC
         if at < runs.width:
             v_store(target + last, fetch(source + last, mapping, m))
 
@@ -87,11 +88,11 @@ cdef inline void move_many(Runs runs, Mapping mapping, const Mapper* m, Py_ssize
 cdef inline void move_long(Runs runs, Mapping mapping, const Mapper* m,
                            Access access) noexcept nogil:
     cdef Py_ssize_t ahead = PREFETCH_DISTANCE if access == PREFETCHED else 0
-    if runs.width > 4 * VEC:
-        if access == STREAMED and runs.width >= STREAMED_RUN:
-            move_many(runs, mapping, m, 0, True)
-        else:
-            move_many(runs, mapping, m, ahead, False)
+    cdef bint fills_lines = (<size_t>runs.target | runs.target_pitch | runs.width) % 64 == 0
+    if access == STREAMED and (runs.width >= STREAMED_RUN or fills_lines):
+        move_many(runs, mapping, m, 0, True)
+    elif runs.width > 4 * VEC:
+        move_many(runs, mapping, m, ahead, False)
     elif runs.width > 3 * VEC:
         move_few(runs, 4, mapping, m, ahead)
     elif runs.width > 2 * VEC:
@@ -102,18 +103,27 @@ cdef inline void move_long(Runs runs, Mapping mapping, const Mapper* m,
         move_few(runs, 1, mapping, m, ahead)
 
 
-cdef inline void copy_short(Runs runs, Py_ssize_t piece) noexcept nogil:
-    """Copy runs of `piece` to 2 * `piece` bytes."""
-    cdef Py_ssize_t row, last = runs.width - piece
-    if last == 0:
-        for row in range(runs.count):
+cdef inline void copy_pieces(Runs runs, Py_ssize_t piece, bint twice) noexcept nogil:
+    cdef Py_ssize_t row = 0, last = runs.width - piece
+    cdef int _
+    while row < runs.count:
+        for _ in range(4):  # the compiler unrolls this
             memcpy(runs.target + row * runs.target_pitch,
                    runs.source + row * runs.source_pitch, piece)
-        return
-    for row in range(runs.count):
-        memcpy(runs.target + row * runs.target_pitch, runs.source + row * runs.source_pitch, piece)
-        memcpy(runs.target + row * runs.target_pitch + last,
-               runs.source + row * runs.source_pitch + last, piece)
+            if twice:
+                memcpy(runs.target + row * runs.target_pitch + last,
+                       runs.source + row * runs.source_pitch + last, piece)
+            row += 1
+            if row == runs.count:
+                break
+
+
+cdef inline void copy_short(Runs runs, Py_ssize_t piece) noexcept nogil:
+    """Copy runs of `piece` to 2 * `piece` bytes."""
+    if runs.width == piece:
+        copy_pieces(runs, piece, False)
+    else:
+        copy_pieces(runs, piece, True)
 
 
 cdef inline void copy_runs(Runs runs, Access access) noexcept nogil:
@@ -133,10 +143,9 @@ cdef inline void copy_runs(Runs runs, Access access) noexcept nogil:
         copy_short(runs, 1)
 
 
-cdef void exchange(char* array, Py_ssize_t array_pitch, char* buffer, Py_ssize_t buffer_pitch,
-                   Py_ssize_t width, Py_ssize_t count, bint gathers) noexcept nogil:
-    copy_runs(Runs(buffer, buffer_pitch, array, array_pitch, width, count) if gathers
-              else Runs(array, array_pitch, buffer, buffer_pitch, width, count), PLAIN)
+cdef void move_runs(const Runs* runs, Access access) noexcept nogil:
+    """`copy_runs`, compiled once for the callers that need not inline it."""
+    copy_runs(runs[0], access)
 
 
 cdef inline void map_long(Runs runs, const Conversion* c, Access access) noexcept nogil:
@@ -158,7 +167,7 @@ cdef void map_short(const Runs* runs, const Conversion* c, Access access) noexce
     cdef vbyte gathered[MAPPED_VECTORS]
     cdef vbyte mapped[MAPPED_VECTORS]
     cdef Py_ssize_t row = 0, rows = runs.count, width = runs.width
-    cdef Runs flat = Runs(<char*>mapped, 0, NULL, 0, 0, 1)
+    cdef Runs flat = Runs(<char*>mapped, 0, NULL, 0, 0, 1), side
     if rows * width > MAPPED_VECTORS * VEC:
         rows = MAPPED_VECTORS * VEC // width
     while row < runs.count:
@@ -166,12 +175,13 @@ cdef void map_short(const Runs* runs, const Conversion* c, Access access) noexce
         flat.source, flat.width = runs.source + row * runs.source_pitch, rows * width
         if runs.source_pitch != width or flat.width < VEC:
             gathered[0] = v_zero()
-            exchange(<char*>flat.source, runs.source_pitch, <char*>gathered, width, width, rows,
-                     True)
+            side = Runs(<char*>gathered, width, flat.source, runs.source_pitch, width, rows)
+            move_runs(&side, PLAIN)
             flat.source, flat.width = <char*>gathered, max(flat.width, VEC)
         map_long(flat, c, PLAIN if access == STREAMED else access)
-        exchange(runs.target + row * runs.target_pitch, runs.target_pitch, <char*>mapped, width,
-                 width, rows, False)
+        side = Runs(runs.target + row * runs.target_pitch, runs.target_pitch, <char*>mapped, width,
+                    width, rows)
+        move_runs(&side, PLAIN)
         row += rows
 
 

@@ -16,6 +16,8 @@ cdef extern from "simd.h" nogil:
         pass
     ctypedef struct vtable:
         pass
+    ctypedef struct vtile:  # 16 bytes
+        pass
     ctypedef float vfloat  # LANES floats; the C compiler gives it + - * /
 
     vbyte v_zero()
@@ -51,3 +53,7 @@ cdef extern from "simd.h" nogil:
     vfloat f_set_last_bit(vfloat x)
     vfloat f_unless_zero(vfloat x, vfloat gate)  # x, or zero where gate is zero
     bint f_any_nan(vfloat x)
+
+    # Units of 1, 2 or 4 bytes, from one half of `a` and of `b` in turn.
+    vtile t_zip_low(vtile a, vtile b, int unit)
+    vtile t_zip_high(vtile a, vtile b, int unit)

@@ -5,7 +5,7 @@ from kernels.interface cimport is_float
 from quant._arrays cimport ndim_of
 from quant._grids cimport grid_for_values
 from quant._operands cimport CONCAT, CONVERT, STACK, Kind, Operand, Operands, describe, read_out
-from quant._params cimport QParams, code_type
+from quant._params cimport QParams, as_dtype, code_type
 from quant._recipe cimport prepare
 from quant._run cimport run
 from quant._tensor cimport QTensor, as_array, find_axis
@@ -58,7 +58,7 @@ def quantize(x, qparams=None, *, dtype=None, axis=None, symmetric=False, roundin
 def dequantize(t, dtype=None, *, out=None):
     """The real values of a QTensor, as float32 unless `dtype` or `out` says otherwise."""
     if dtype is not None:
-        dtype = np.dtype(dtype)
+        dtype = as_dtype(dtype)
     else:
         dtype = FLOAT32 if out is None else (out if isinstance(out, QTensor)
                                              else as_array(out)).dtype

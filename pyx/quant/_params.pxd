@@ -15,6 +15,7 @@ cdef class QParams:
 
 cdef tuple DTYPES  # by Type
 
+cdef cnp.dtype as_dtype(object dtype)
 cdef Type code_type(object dtype) except *
 cdef QParams per_tensor(float scale, float zero, Type type)
 cdef QParams per_axis(cnp.ndarray scales, cnp.ndarray zeros, Type type, int axis)

@@ -9,12 +9,13 @@ from libc.float cimport FLT_MAX, FLT_MIN
 from libc.math cimport isfinite, rint
 from libc.string cimport memcmp
 
-from kernels.interface cimport INT8, code_count, highest_code, is_code, lowest_code
+from kernels.interface cimport code_count, highest_code, is_code, lowest_code
 from quant._arrays cimport type_from_number
 
 cnp.import_array()
 
 DTYPES = tuple([np.dtype(name) for name in "i1 u1 i2 u2 f2 f4 f8".split()])
+cdef dict NAMED_DTYPES = {dtype.name: dtype for dtype in DTYPES}
 
 
 @cython.final
@@ -130,10 +131,16 @@ cdef int cover(double low, double high, Type type, bint symmetric, Grid* grid) e
     return 0
 
 
+cdef cnp.dtype as_dtype(object dtype):
+    """`np.dtype(dtype)`, which would take longer than a small join to parse a name."""
+    if isinstance(dtype, cnp.dtype):
+        return dtype
+    parsed = NAMED_DTYPES.get(dtype) if type(dtype) is str else None
+    return np.dtype(dtype) if parsed is None else parsed
+
+
 cdef Type code_type(object dtype) except *:
-    if dtype is "int8":  # no-cython-lint (the default, which NumPy would parse on every call)
-        return INT8
-    cdef cnp.dtype parsed = dtype if isinstance(dtype, cnp.dtype) else np.dtype(dtype)
+    cdef cnp.dtype parsed = as_dtype(dtype)
     cdef Type type = type_from_number(parsed.type_num)
     if not is_code(type):
         raise TypeError(f"codes are int8, uint8, int16 or uint16, not {parsed}")

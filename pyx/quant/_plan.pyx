@@ -174,7 +174,7 @@ cdef inline bint is_like(const Operand* given, const Operand* planned) except -1
 
 cdef object padded(TensorSpec spec, Py_ssize_t alignment):
     *leading, length = spec.shape
-    storage = np.empty((*leading, length + (alignment - length % alignment) % alignment), spec.dtype)
+    storage = np.empty((*leading, (length + alignment - 1) // alignment * alignment), spec.dtype)
     zero = 0
     if spec.qparams is not None and spec.qparams.axis != len(leading):
         zero = quant._views.along_axis(spec.qparams.zero_point, spec.qparams.axis, storage.ndim)

@@ -21,7 +21,7 @@ from quant._isa cimport kernels
 from quant._operands cimport (
     CONVERT, STACK, grid_of, has_shape, length_along, measure, result_axis, shape_tuple,
 )
-from quant._params cimport dtype_of
+from quant._params cimport as_dtype, dtype_of
 from quant._rules cimport find_rule, formula_name
 from quant._tensor cimport fit
 
@@ -77,7 +77,8 @@ cdef class Recipe:
                              f"{self.shape}")
         if out.type != self.type or out.type == OTHER and native_dtype(out) != self.dtype:
             raise ValueError(f"out is {native_dtype(out)}, but the result is {self.dtype}")
-        if out.qparams != NULL and (self.qparams is None or not self.qparams.equals(<QParams>out.qparams)):
+        if out.qparams != NULL and (self.qparams is None
+                                    or not self.qparams.equals(<QParams>out.qparams)):
             raise ValueError(f"out is on {<object>out.qparams}, but the result is on "
                              f"{self.qparams or 'no grid'}")
         if out.layout != NULL and self.layout is not None and self.layout != <str>out.layout:
@@ -90,8 +91,8 @@ cdef Recipe prepare(Operands inputs, Kind kind, object axis, object qparams, obj
                     object rounding, const Operand* out):
     cdef Recipe recipe = Recipe.__new__(Recipe)
     cdef Rule rule = find_rule(rounding)
-    recipe.conversions = <Conversion*>PyMem_Malloc(  # with the shape behind them
-        inputs.count * sizeof(Conversion) + (ndim_of(inputs.items[0].array) + 1) * sizeof(Py_ssize_t))
+    cdef size_t shape_size = (ndim_of(inputs.items[0].array) + 1) * sizeof(Py_ssize_t)
+    recipe.conversions = <Conversion*>PyMem_Malloc(inputs.count * sizeof(Conversion) + shape_size)
     if not recipe.conversions:
         raise MemoryError()
     recipe.geometry.shape = <Py_ssize_t*>(recipe.conversions + inputs.count)
@@ -99,7 +100,7 @@ cdef Recipe prepare(Operands inputs, Kind kind, object axis, object qparams, obj
     recipe.inputs, recipe.layout = inputs, None if kind == STACK else inputs.layout
     recipe.type = OTHER
     if dtype is not None:
-        set_dtype(recipe, dtype if isinstance(dtype, cnp.dtype) else np.dtype(dtype))
+        set_dtype(recipe, as_dtype(dtype))
     elif out:
         set_dtype(recipe, native_dtype(out))
     if qparams is None and out and out.qparams:

@@ -30,7 +30,8 @@ cdef class Rule:
             c.formula = DIV_EVEN  # padding converts under every rule
             return 0
         raise ValueError(f"rounding={self.name!r} cannot convert input {index} from "
-                         f"{dtype_of(c.source_type)} to {dtype_of(c.target_type)}: it needs {unmet}")
+                         f"{dtype_of(c.source_type)} to {dtype_of(c.target_type)}: "
+                         f"it needs {unmet}")
 
 
 cdef str unmet_limit(Rule rule, const Conversion* c):

@@ -303,6 +303,7 @@ cdef inline int bind(Workspace work, Recipe recipe, Operands inputs, const Array
             continue
         part += 1
     job.count, job.strides, work.cost = part - &work.parts[0], work.strides, cost * rows
+    job.has_strides = work.strides_used > 0
     return 0
 
 

@@ -59,7 +59,7 @@ cpdef cnp.ndarray value_range(object tensor, int axis):
 
 cdef cnp.ndarray range_of_codes(QTensor tensor, int axis):
     if tensor.axis is None or tensor.axis == axis:
-        reals = (extremes(tensor.data, axis, INFINITY) - tensor.zero_point) * np.float64(tensor.scale)
+        reals = (extremes(tensor.data, axis, INFINITY) - tensor.zero_point) * tensor.scale
         return np.stack([np.minimum(reals[0], 0), np.maximum(reals[1], 0)])
     lows, highs = range_of_codes(tensor, tensor.axis)
     return np.array([[lows.min(initial=0)], [highs.max(initial=0)]])

@@ -9,7 +9,6 @@ from quant._params import fields
 
 cimport cython
 cimport numpy as cnp
-from cpython.buffer cimport PyObject_CheckBuffer
 
 cnp.import_array()
 
@@ -177,7 +176,7 @@ cpdef object as_array(object data):
         raise TypeError("a masked array would lose its mask; fill it first")
     if isinstance(data, bytes):
         return np.frombuffer(data, np.uint8)
-    if hasattr(data, "__dlpack__") and not (hasattr(data, "__array__") or PyObject_CheckBuffer(data)):
+    if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         return np.from_dlpack(data)
     return np.asarray(data)
 

@@ -27,3 +27,15 @@ PRIMITIVE vfloat f_load(const void *p) { return (vfloat)v_load(p); }
 PRIMITIVE void f_store(void *p, vfloat x) { memcpy(p, &x, VEC); }
 PRIMITIVE vfloat f_set_last_bit(vfloat x) { return (vfloat)((vint)x | 1); }
 PRIMITIVE vfloat f_unless_zero(vfloat x, vfloat gate) { return (vfloat)((vint)x & (gate != 0)); }
+
+typedef uint8_t vtile __attribute__((vector_size(16)));
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vtile){__VA_ARGS__})
+#endif
+#define ZIP1(i, unit, first) (first + (i) / (2 * unit) * unit + (i) % unit + (i) / unit % 2 * 16)
+#define ZIP4(i, ...) ZIP1(i, __VA_ARGS__), ZIP1(i + 1, __VA_ARGS__), ZIP1(i + 2, __VA_ARGS__), ZIP1(i + 3, __VA_ARGS__)
+#define ZIP(...) SHUFFLE(a, b, ZIP4(0, __VA_ARGS__), ZIP4(4, __VA_ARGS__), ZIP4(8, __VA_ARGS__), ZIP4(12, __VA_ARGS__))
+PRIMITIVE vtile t_zip_low(vtile a, vtile b, int unit) { return unit == 1 ? ZIP(1, 0) : unit == 2 ? ZIP(2, 0) : ZIP(4, 0); }
+PRIMITIVE vtile t_zip_high(vtile a, vtile b, int unit) { return unit == 1 ? ZIP(1, 8) : unit == 2 ? ZIP(2, 8) : ZIP(4, 8); }

@@ -90,7 +90,8 @@ class Reader:
                 self.constants[output] = self.constants[inputs[0]]
             elif op in ("QuantizeLinear", "DequantizeLinear") and not options.get("block_size"):
                 codes = output if op == "QuantizeLinear" else inputs[0]
-                self.add_grid(output, codes, *inputs[1:3], axis=options.get("axis", 1))
+                scale, zero = [*inputs, ""][1:3]
+                self.add_grid(output, codes, scale, zero, options.get("axis", 1))
             elif op == "QLinearConcat":
                 self.add_grid(output, output, *inputs[:2])
                 for start in range(2, len(inputs), 3):

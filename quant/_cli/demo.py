@@ -30,7 +30,8 @@ def demo(arguments: Namespace) -> Outcome:
     kept = quant.validate(heads, quant.concat(heads, -1, qparams="keep"), -1)
 
     lines = [
-        f"1. Synthetic detector heads: boxes at scale {boxes.scale:.3g}, scores at {scores.scale:.3g}.",
+        f"1. Synthetic detector heads: boxes at scale {boxes.scale:.3g}, "
+        f"scores at {scores.scale:.3g}.",
         f"   concat puts both on scale {joined.scale:.3g}, and validate reports:",
         textwrap.indent(str(good), "   "),
         "",

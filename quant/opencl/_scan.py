@@ -23,8 +23,8 @@ def extremes(array: Any, axis: int, start: float) -> Array:
 def changes(tensor: Any, qparams: QParams) -> bool:
     """Whether any value of `tensor` is off the grid `qparams`."""
     _refuse_channels(qparams.axis is not None or getattr(tensor, "axis", None) is not None)
-    own = (tensor.scale, tensor.zero_point) if isinstance(tensor, QTensor) else (1, 0)
-    return bool(_scan(data_of(tensor), *own, qparams.scale)[:, 2].any())
+    scale, zero_point = (tensor.scale, tensor.zero_point) if isinstance(tensor, QTensor) else (1, 0)
+    return bool(_scan(data_of(tensor), scale, zero_point, qparams.scale)[:, 2].any())
 
 
 def _refuse_channels(is_per_axis: bool) -> None:
