@@ -112,6 +112,16 @@ def test_a_table_agrees_with_direct_conversion(rng, rounding):
         assert_same(halves, expected)
 
 
+def test_division_is_exact_beside_every_tie(rng):
+    ties = np.arange(-32768, 32768) + 0.5
+    awkward = np.nextafter(np.float32([1, 1, 1e-18, 1e18]), np.float32([0, 2, 1, 1]))
+    for scale in [*awkward, 1e-30, 1e30, *np.exp(rng.uniform(-9, 3, 20))]:
+        qparams = QParams(scale, 0, "int16")
+        bits = np.float32(ties * qparams.scale).view(np.int32)
+        x = (bits + np.int32([[-1], [0], [1]])).view(np.float32)
+        assert_same(quant.quantize(x, qparams), reference.codes(x, qparams))
+
+
 def test_every_float16():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     assert np.isnan(quant.concat([halves[np.isnan(halves)]], dtype="float32")).all()

@@ -78,8 +78,9 @@ cdef void decode(const char* source, Type type, const Params* params, int count,
         decode_as(source, type, params, count, floats, streams)
 
 
-cdef inline bint encode_as(const char* floats, Formula formula, bint varies, const Params* params,
-                           int count, char* target, Type type, bint streams) noexcept nogil:
+cdef inline bint encode_as(const char* floats, Formula formula, bint varies, bint inverts,
+                           const Params* params, int count, char* target, Type type,
+                           bint streams) noexcept nogil:
     cdef vfloat scale = f_splat(params.scale), zero = f_splat(params.zero)
     cdef vfloat middle = f_splat(middle_code(type)), total = f_splat(0)
     cdef vfloat codes[4]
@@ -91,7 +92,8 @@ cdef inline bint encode_as(const char* floats, Formula formula, bint varies, con
             if varies:
                 scale = f_load(params.scales + at + k * LANES)
                 zero = f_load(params.zeros + at + k * LANES)
-            codes[k] = to_code(f_load(floats + 4 * at + k * VEC), scale, zero, formula, middle)
+            codes[k] = to_code(f_load(floats + 4 * at + k * VEC), scale, zero, formula, inverts,
+                               middle)
         total = total + ((codes[0] + codes[1]) + (codes[2] + codes[3]))
         if size_of(type) == 1:
             put(target + at, v_xor(v_pack_int8(codes[0], codes[1], codes[2], codes[3]), flips),
@@ -112,14 +114,14 @@ cdef bint encode(const char* floats, Formula formula, const Params* params, int 
     elif type == FLOAT64:
         for at in range(count // (LANES // 2)):
             put(target + at * VEC, pack_float64(floats + at * (VEC // 2)), streams)
-    elif formula == DIV_EVEN and params.varies:
-        return encode_as(floats, DIV_EVEN, True, params, count, target, type, streams)
+    elif params.varies and formula == DIV_EVEN:
+        return encode_as(floats, DIV_EVEN, True, False, params, count, target, type, streams)
     elif params.varies:
-        return encode_as(floats, formula, True, params, count, target, type, streams)
-    elif formula == DIV_EVEN:
-        return encode_as(floats, DIV_EVEN, False, params, count, target, type, streams)
+        return encode_as(floats, formula, True, False, params, count, target, type, streams)
+    elif formula == DIV_EVEN and has_safe_inverse(params.scale):
+        return encode_as(floats, DIV_EVEN, False, True, params, count, target, type, streams)
     else:
-        return encode_as(floats, formula, False, params, count, target, type, streams)
+        return encode_as(floats, formula, False, False, params, count, target, type, streams)
     return True
 
 

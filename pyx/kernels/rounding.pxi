@@ -5,18 +5,35 @@ cdef enum:
     ROUNDER = 3 << 22  # adding this to a float32 rounds it to an integer, ties to even
 
 
-cdef inline vfloat to_code(vfloat x, vfloat scale, vfloat zero, Formula formula,
+cdef inline bint has_safe_inverse(float scale) noexcept nogil:
+    """Whether `quotient` is worth using, and none of its steps that matter can leave float32."""
+    return FAST_FMA and 1e-18 < scale < 1e18
+
+
+cdef inline vfloat quotient(vfloat x, vfloat scale) noexcept nogil:
+    """x / scale, saturated. For one scale, this is faster than dividing and rounds the same:
+    a product with the rounded inverse is corrected by its exact remainder."""
+    cdef vfloat inverse = f_splat(1) / scale, limit = f_splat(SATURATING) * scale
+    x = f_min(limit, f_max(-limit, x))
+    cdef vfloat estimate = x * inverse
+    return f_fma(f_fma(estimate, -scale, x), inverse, estimate)
+
+
+cdef inline vfloat to_code(vfloat x, vfloat scale, vfloat zero, Formula formula, bint inverts,
                            vfloat middle) noexcept nogil:
     """The codes of `x` less `middle`, before they are clamped. NaN stays NaN."""
     cdef vfloat steps
-    if formula == DIV_EVEN or formula == DIV_AWAY:
+    if inverts:
+        steps = quotient(x, scale)
+    elif formula == DIV_EVEN or formula == DIV_AWAY:
         steps = x / scale
     elif formula == MUL_EVEN:
         steps = x * f_unless_zero(f_splat(1) / scale, x)  # 0 * infinity would be NaN
     else:
         steps = f_fma(x, f_unless_zero(f_splat(1) / scale, x), zero)
         zero = f_splat(0)
-    steps = f_min(f_splat(SATURATING), f_max(f_splat(-SATURATING), steps))
+    if not inverts:
+        steps = f_min(f_splat(SATURATING), f_max(f_splat(-SATURATING), steps))
     if formula == DIV_AWAY:
         # A tie's last bit is clear, so this moves ties outwards and nothing onto or over one.
         steps = f_set_last_bit(steps)

@@ -7,7 +7,7 @@ cdef enum:
     MAPPED_VECTORS = 4096 // VEC
     STREAMED_RUN = 2048
     PREFETCH_DISTANCE = 1024
-    USES_LINES = (LOOKUP_COST > 4) * (LANES > 4)  # multiply-add is faster than a look-up
+    USES_LINES = (LOOKUP_COST > 4) * FAST_FMA  # multiply-add is faster than a look-up
 
 cdef enum Mapping:
     UNCHANGED, LOOKUP, LINE_FROM_INT8, LINE_FROM_UINT8

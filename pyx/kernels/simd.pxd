@@ -10,6 +10,7 @@ cdef extern from "simd.h" nogil:
         SHUFFLE_REACH  # v_pick moves bytes within blocks this long: VEC, VEC / 2, or 0 without one
         SHORT_LOAD  # VEC, or VEC / 2 where a shorter load crosses fewer cache lines
         HAS_FLOAT16  # whether f_load_float16 and v_pack_float16 exist
+        FAST_FMA  # whether f_fma is one instruction
         LOOKUP_COST  # the time of a table look-up, in copies
 
     ctypedef struct vbyte:

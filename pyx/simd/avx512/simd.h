@@ -6,6 +6,7 @@
 #define SHUFFLE_REACH 64
 #define SHORT_LOAD 32
 #define HAS_FLOAT16 1
+#define FAST_FMA 1
 #define LOOKUP_COST 1
 #include "../common.h"
 

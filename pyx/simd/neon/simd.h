@@ -5,6 +5,7 @@
 #define VEC 16
 #define SHUFFLE_REACH 16
 #define HAS_FLOAT16 1
+#define FAST_FMA 1
 #define LOOKUP_COST 2
 #include "../common.h"
 

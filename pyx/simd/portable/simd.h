@@ -3,6 +3,7 @@
 #define VEC 16
 #define SHUFFLE_REACH 0
 #define HAS_FLOAT16 0
+#define FAST_FMA 0
 #define LOOKUP_COST 16
 #include "../common.h"
 
