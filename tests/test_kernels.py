@@ -194,8 +194,8 @@ def test_threads_cut_jobs_anywhere(rng):
 def test_results_large_enough_to_stream(rng):
     tensor = draw.tensor(rng, (3, 2_500_001), "int8")
     assert_same(tensor.dequantize(), reference.real(tensor))
-    whole_lines = [draw.tensor(rng, (40_000, width), "int8") for width in (16, 48, 128)]
-    check(draw.Join("concat", whole_lines, 1, {"dtype": "float32"}))
+    check(draw.rows(rng, 40_001, [3, 50, 128], "float32"))
+    check(draw.rows(rng, 2_000_001, [3, 1], "float32"))
     qparams = draw.grid(rng, "int8")
     result = quant.concat([tensor, draw.on(qparams, tensor.data)] * 2, 1, qparams=qparams)
     assert_same(result, np.hstack([reference.codes(tensor, qparams), tensor.data] * 2))

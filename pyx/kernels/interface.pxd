@@ -47,11 +47,11 @@ cdef struct Conversion:
     float slope
     float intercept
 
-# Where one input lies. Addresses are integers because a memoryview's items hold no pointers.
+# Where one input lies. The address is an integer because a memoryview's items hold no pointers.
 cdef struct Part:
     Py_ssize_t index  # among the inputs
     size_t source
-    size_t slot
+    Py_ssize_t slot  # bytes from Job.out
     Py_ssize_t offset  # elements before it in a row of the result
     Py_ssize_t run  # elements that it has in each row
     Py_ssize_t pitch
@@ -64,12 +64,14 @@ cdef struct Part:
 cdef struct Job:
     const Conversion* conversions
     const Py_ssize_t* strides
+    size_t out
     Py_ssize_t count  # of parts
     Py_ssize_t rows
     Py_ssize_t row_length
     Py_ssize_t itemsize
     Py_ssize_t pitch
     Py_ssize_t strides_at
+    bint is_dense  # whether the result is contiguous and the parts fill all of it
     bint has_strides  # whether any array is not in rows
     Access access
     int ndim

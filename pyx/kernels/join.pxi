@@ -3,9 +3,16 @@
 
 cdef enum:
     TILE = 16384  # bytes of the result that stay in the cache while each input adds its runs
+    # With many inputs a tile grows, until each adds enough rows or bytes to repay the call or,
+    # in a job too large for the caches, the wait for memory.
+    VISITED_ROWS = 256
+    NEAR_VISIT = 8192
+    FAR_VISIT = 65536
+    FAR_JOB = 8 << 20
     STAGED = 8192  # bytes converted at once on their way to a scattered slot
     STAGED_VECTORS = STAGED // VEC
     LONG_RUN = 1024  # bytes; such a run is converted straight into its slot
+    BUFFERED = 256 << 10  # bytes; this fits a second-level cache
     WOVEN_ROWS = 256  # fewer do not repay the planning
 
 
@@ -20,8 +27,8 @@ cdef bint scatter(const Job* job, const Part* part, const Walk* walk, Py_ssize_t
         piece = min(count, most)
         if not convert(job, part, start, piece, <char*>stage, staged_access(job)):
             return False
-        transfer(walk, start * size, piece * size, <size_t>stage - start * size, part.slot,
-                 STREAMED if job.access == STREAMED else PLAIN)
+        transfer(walk, start * size, piece * size, <size_t>stage - start * size,
+                 job.out + part.slot, STREAMED if job.access == STREAMED else PLAIN)
         start, count = start + piece, count - piece
     return True
 
@@ -38,7 +45,7 @@ cdef bint place_generally(const Job* job, const Part* part, Py_ssize_t row, Py_s
             rows, width = 1, rows * width
         for i in range(row, row + rows):
             if not convert(job, part, i * part.run + first, width,
-                           <char*>part.slot + i * job.pitch + first * size, job.access):
+                           <char*>job.out + part.slot + i * job.pitch + first * size, job.access):
                 return False
         return True
     plan_walk(&walk, job, part, size,
@@ -48,8 +55,8 @@ cdef bint place_generally(const Job* job, const Part* part, Py_ssize_t row, Py_s
         rows, width = 1, rows * width
     for i in range(row, row + rows):
         if is_copy:
-            transfer(&walk, (i * part.run + first) * size, width * size, part.source, part.slot,
-                     job.access)
+            transfer(&walk, (i * part.run + first) * size, width * size, part.source,
+                     job.out + part.slot, job.access)
         elif not scatter(job, part, &walk, i * part.run + first, width):
             return False
     return True
@@ -62,9 +69,9 @@ cdef inline bint place(const Job* job, const Part* part, Py_ssize_t row, Py_ssiz
     cdef Runs runs
     if part.strides_at != IN_ROWS or job.strides_at != IN_ROWS or c.route == DIRECT:
         return place_generally(job, part, row, rows, first, width)
-    runs = Runs(<char*>part.slot + row * job.pitch + first * job.itemsize, job.pitch,
-                <char*>part.source + row * part.pitch + first * job.itemsize, part.pitch,
-                width * job.itemsize, rows)
+    runs = Runs(<char*>job.out + part.slot + row * job.pitch + first * job.itemsize,
+                job.pitch, <char*>part.source + row * part.pitch + first * job.itemsize,
+                part.pitch, width * job.itemsize, rows)
     if c.route == COPY:
         copy_runs(runs, job.access)
     else:
@@ -74,10 +81,10 @@ cdef inline bint place(const Job* job, const Part* part, Py_ssize_t row, Py_ssiz
 
 cdef Py_ssize_t join_tiles(const Job* job, const Part* parts, Share share) noexcept nogil:
     cdef Py_ssize_t row = share.first_row, rows = share.end_row - row, i, first, end
-    cdef Py_ssize_t row_bytes = job.row_length * job.itemsize
+    cdef Py_ssize_t row_bytes = job.row_length * job.itemsize, visit
     if job.count > 1 and rows > 1 and rows * row_bytes > TILE:
-        # With very many inputs, a tile grows until each has enough work to repay its visit.
-        rows = max(max(TILE, 256 * job.count) // row_bytes, 1)
+        visit = FAR_VISIT if job.rows * row_bytes > FAR_JOB else NEAR_VISIT
+        rows = max(TILE // row_bytes, min(visit * job.count // row_bytes, VISITED_ROWS), 1)
         if job.has_strides:
             rows = max(rows, TRANSPOSED_BLOCK)
     while row < share.end_row:
@@ -91,24 +98,13 @@ cdef Py_ssize_t join_tiles(const Job* job, const Part* parts, Share share) noexc
     return -1
 
 
-cdef inline bint may_weave(const Job* job, const Part* parts, const Share* share) noexcept nogil:
-    cdef Py_ssize_t i, covered = 0
-    if (not SHUFFLE_REACH or share.end_row - share.first_row < WOVEN_ROWS
-            or not 1 < job.count <= MAX_STRANDS or job.strides_at != IN_ROWS
-            or job.pitch != job.row_length * job.itemsize or job.pitch > MAX_COLUMNS * VEC):
-        return False
-    for i in range(job.count):
-        covered += parts[i].run
-    return covered == job.row_length == share.end_column - share.first_column
-
-
 cdef Py_ssize_t join_narrow(const Job* job, const Part* parts, Share share) noexcept nogil:
     cdef Weave weave
     if not plan_weave(&weave, job, parts):
         return join_tiles(job, parts, share)
     cdef Py_ssize_t first = max(share.first_row, weave.margin if PIVOT else 0), row
     for row in range(first, first + weave.block_rows):
-        if (parts[0].slot + row * job.pitch) % VEC == 0:
+        if (job.out + row * job.pitch) % VEC == 0:
             first = row
             break
     cdef Py_ssize_t end = min(share.end_row, job.rows - weave.margin)
@@ -121,12 +117,44 @@ cdef Py_ssize_t join_narrow(const Job* job, const Part* parts, Share share) noex
                join_tiles(job, parts, Share(end, share.end_row, 0, job.row_length)))
 
 
+cdef inline Py_ssize_t join_rows(const Job* job, const Part* parts, Share share) noexcept nogil:
+    if (SHUFFLE_REACH and share.end_row - share.first_row >= WOVEN_ROWS and job.is_dense
+            and 1 < job.count <= MAX_STRANDS and job.pitch <= MAX_COLUMNS * VEC
+            and share.end_column - share.first_column == job.row_length):
+        return join_narrow(job, parts, share)
+    return join_tiles(job, parts, share)
+
+
+cdef Py_ssize_t join_through_cache(const Job* job, const Part* parts, Share share) noexcept nogil:
+    """Runs too short to stream are joined in a buffer, which is then streamed whole."""
+    cdef char* buffer = <char*>malloc(BUFFERED + 64)
+    cdef Py_ssize_t end = share.end_row, nan_input = -1, start
+    cdef Job cached = job[0]
+    cdef Runs whole
+    if not buffer:
+        return join_rows(job, parts, share)
+    cached.access = PREFETCHED
+    while share.first_row < end and nan_input < 0:
+        share.end_row = min(share.first_row + BUFFERED // job.pitch, end)
+        start = share.first_row * job.pitch
+        whole = Runs(<char*>job.out + start, 0, buffer + (job.out + start - <size_t>buffer) % 64, 0,
+                     (share.end_row - share.first_row) * job.pitch, 1)
+        cached.out = <size_t>whole.source - start
+        nan_input = join_rows(&cached, parts, share)
+        move_runs(&whole, STREAMED)
+        share.first_row = share.end_row
+    free(buffer)
+    return nan_input
+
+
 cdef Py_ssize_t join(const Job* job, const Part* parts, const Share* share) noexcept nogil:
+    if job.access != STREAMED:
+        return join_rows(job, parts, share[0])
     cdef Py_ssize_t nan_input
-    if may_weave(job, parts, share):
-        nan_input = join_narrow(job, parts, share[0])
+    if (job.is_dense and job.pitch <= min(BUFFERED, STREAMED_RUN * job.count)
+            and share.end_column - share.first_column == job.row_length):
+        nan_input = join_through_cache(job, parts, share[0])
     else:
-        nan_input = join_tiles(job, parts, share[0])
-    if job.access == STREAMED:
-        v_fence()
+        nan_input = join_rows(job, parts, share[0])
+    v_fence()
     return nan_input

@@ -4,9 +4,10 @@
 cdef enum:
     ALIGNED_RUN = 8 * VEC  # from here on, aligning the stores pays
     FUSED_RUN = VEC + 3 * VEC * (LOOKUP_COST > 1)  # shorter runs are mapped in scratch memory
+    FEW_BYTES = 64  # so few are looked up one by one
     MAPPED_VECTORS = 4096 // VEC
-    STREAMED_RUN = 2048
-    PREFETCH_DISTANCE = 1024
+    STREAMED_RUN = 4096
+    PREFETCH_DISTANCE = 2048
     USES_LINES = (LOOKUP_COST > 4) * FAST_FMA  # multiply-add is faster than a look-up
 
 cdef enum Mapping:
@@ -87,9 +88,8 @@ cdef inline void move_many(Runs runs, Mapping mapping, const Mapper* m, Py_ssize
 
 cdef inline void move_long(Runs runs, Mapping mapping, const Mapper* m,
                            Access access) noexcept nogil:
-    cdef Py_ssize_t ahead = PREFETCH_DISTANCE if access == PREFETCHED else 0
-    cdef bint fills_lines = (<size_t>runs.target | runs.target_pitch | runs.width) % 64 == 0
-    if access == STREAMED and (runs.width >= STREAMED_RUN or fills_lines):
+    cdef Py_ssize_t ahead = PREFETCH_DISTANCE if access != PLAIN else 0
+    if access == STREAMED and runs.width >= STREAMED_RUN:
         move_many(runs, mapping, m, 0, True)
     elif runs.width > 4 * VEC:
         move_many(runs, mapping, m, ahead, False)
@@ -186,7 +186,13 @@ cdef void map_short(const Runs* runs, const Conversion* c, Access access) noexce
 
 
 cdef void map_runs(const Runs* runs, const Conversion* c, Access access) noexcept nogil:
-    if runs.width < VEC or runs.width < FUSED_RUN and runs.width % VEC and runs.count > 1:
+    cdef Py_ssize_t row, i
+    if runs.width * runs.count <= FEW_BYTES and runs.width < VEC:
+        for row in range(runs.count):
+            for i in range(runs.width):
+                runs.target[row * runs.target_pitch + i] = c.table[
+                    <uint8_t>runs.source[row * runs.source_pitch + i]]
+    elif runs.width < VEC or runs.width < FUSED_RUN and runs.width % VEC and runs.count > 1:
         map_short(runs, c, access)
     else:
         map_long(runs[0], c, access)

@@ -180,7 +180,7 @@ cdef Py_ssize_t weave_rows(Weave* weave, const Job* job, const Part* parts, Py_s
     cdef bint may_map = (LOOKUP_COST == 1
                          and weave.first_pick[weave.columns] <= FUSED_PICKS * weave.columns)
     cdef Py_ssize_t rows, i
-    cdef vbyte* free
+    cdef vbyte* room
     for i in range(job.count):
         weave.tables[i], is_staged[i] = &all_bytes[0], not is_flat(job, &parts[i], COPY)
         if may_map and is_flat(job, &parts[i], TABLE):
@@ -191,18 +191,18 @@ cdef Py_ssize_t weave_rows(Weave* weave, const Job* job, const Part* parts, Py_s
         tile = 1 << 20  # one pass has nothing to keep in the cache
     while blocks:
         tile = min(tile, blocks)
-        rows, free = tile * weave.block_rows, stage + 1
+        rows, room = tile * weave.block_rows, stage + 1
         for i in range(job.count):
             weave.sources[i] = <char*>parts[i].source + row * parts[i].pitch
             if is_staged[i]:
                 if not convert(job, &parts[i], row * parts[i].run, rows * parts[i].run,
-                               <char*>free, staged_access(job)):
+                               <char*>room, staged_access(job)):
                     return parts[i].index
-                weave.sources[i] = <char*>free
-                free += (rows * weave.widths[i] + VEC - 1) // VEC
+                weave.sources[i] = <char*>room
+                room += (rows * weave.widths[i] + VEC - 1) // VEC
         if LOOKUP_COST == 1 and maps:
-            weave_blocks(weave, True, <char*>parts[0].slot + row * job.pitch, tile)
+            weave_blocks(weave, True, <char*>job.out + row * job.pitch, tile)
         else:
-            weave_blocks(weave, False, <char*>parts[0].slot + row * job.pitch, tile)
+            weave_blocks(weave, False, <char*>job.out + row * job.pitch, tile)
         row, blocks = row + rows, blocks - tile
     return -1

@@ -1,8 +1,12 @@
 """Storage for results: its memory order, its alignment, and the reuse of large buffers."""
+import mmap
+import os
+
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
+from posix.mman cimport madvise
 
 from quant._arrays cimport shape_of, strides_of
 from quant._operands cimport input_axis
@@ -22,8 +26,12 @@ cdef enum:
     POOLED_SIZE = 1 << 20
     POOL_BUFFERS = 4
     POOL_BYTES = 256 << 20
+    HUGE_PAGE = 2 << 20
 
 cdef list pool = []  # the oldest first
+# One buffer beyond POOL_BYTES may be kept, alone, if the system is free to reclaim it.
+cdef Py_ssize_t largest = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16
+cdef int lazy_free = getattr(mmap, "MADV_FREE", -1)
 
 
 @cython.final
@@ -34,13 +42,22 @@ cdef class Lease:
     cdef cnp.ndarray buffer
 
     def __dealloc__(self):
-        if pool is not None and self.buffer is not None and size(self.buffer) <= POOL_BYTES:
+        if pool is None or self.buffer is None:
+            return
+        if size(self.buffer) <= POOL_BYTES or size(self.buffer) <= largest and disown(self.buffer):
             make_room(size(self.buffer))
             pool.append(self.buffer)
 
 
 cdef inline Py_ssize_t size(cnp.ndarray buffer) noexcept:
     return cnp.PyArray_DIM(buffer, 0)
+
+
+cdef bint disown(cnp.ndarray buffer) noexcept:
+    """Let the system take a buffer's pages whenever it is short of memory."""
+    cdef size_t first = (<size_t>cnp.PyArray_DATA(buffer) + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
+    cdef size_t end = (<size_t>cnp.PyArray_DATA(buffer) + size(buffer)) // HUGE_PAGE * HUGE_PAGE
+    return lazy_free != -1 and madvise(<void*>first, end - first, lazy_free) == 0
 
 
 cdef int make_room(Py_ssize_t needed) except -1:

@@ -19,7 +19,7 @@ from quant._grids cimport (
 )
 from quant._isa cimport kernels
 from quant._operands cimport (
-    CONVERT, STACK, grid_of, has_shape, length_along, measure, result_axis, shape_tuple,
+    CONVERT, NOWHERE, STACK, grid_of, has_shape, length_along, measure, result_axis, shape_tuple,
 )
 from quant._params cimport as_dtype, dtype_of
 from quant._rules cimport find_rule, formula_name
@@ -259,7 +259,8 @@ cdef int plan_conversion(Recipe recipe, Rule rule, Py_ssize_t index, Py_ssize_t 
         c.target.zero = code_shift(item.type, recipe.type)
     elif recipe.qparams is not None:
         rule.apply(c, index)
-    if size >= TABLE_SIZE and fits_table(c):
+    cdef bint is_reused = recipe.inputs.residences == NOWHERE  # by a plan
+    if (size >= TABLE_SIZE or is_reused) and fits_table(c):
         if not recipe.tables:
             recipe.tables = <uint8_t*>PyMem_Malloc(recipe.inputs.count * TABLE_SIZE)
             if not recipe.tables:

@@ -178,6 +178,7 @@ cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
         if axis == geometry.axis:
             job.axis = position
     job.conversions, job.count, job.itemsize = recipe.conversions, 0, itemsize_of(out)
+    job.out = <size_t>address_of(out)
     job.rows = product(job.shape, 0, job.axis)
     job.row_length = product(job.shape, job.axis, job.ndim)
     job.pitch, job.strides_at = job.row_length * job.itemsize, IN_ROWS
@@ -187,6 +188,7 @@ cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
     work.strides_used = work.cost = 0
     if order:
         job.strides_at = find_rows(work, out, work.result_axes, job.shape[job.axis], &job.pitch)
+    job.is_dense = job.strides_at == IN_ROWS and job.pitch == job.row_length * job.itemsize
     return job.rows and job.row_length
 
 
@@ -280,7 +282,7 @@ cdef inline int bind(Workspace work, Recipe recipe, Operands inputs, const Array
     cdef Py_ssize_t slot_stride = 0 if recipe.geometry.axis < 0 else strides_of(out)[
         recipe.geometry.axis]
     cdef Py_ssize_t index, length, pitch, start = 0, cost = 0
-    cdef size_t source, target = <size_t>address_of(out)
+    cdef size_t source
     cdef Extent written = extent_of(out) if may_overlap else Extent(0, 0)
     cdef Part* part = &work.parts[0]
     cdef Array* array
@@ -288,7 +290,7 @@ cdef inline int bind(Workspace work, Recipe recipe, Operands inputs, const Array
         array, length = inputs.items[index].array, recipe.conversions[index].length
         source, pitch = <size_t>address_of(array), length * inner * itemsize_of(array)
         part.index, part.offset, part.run = index, start * inner, length * inner
-        part.source, part.slot, part.pitch = source, target + start * slot_stride, pitch
+        part.source, part.slot, part.pitch = source, start * slot_stride, pitch
         part.strides_at, part.swapped = IN_ROWS, False
         start += length
         if length == 0:
@@ -300,6 +302,7 @@ cdef inline int bind(Workspace work, Recipe recipe, Operands inputs, const Array
         elif complete_part(work, part, array, out, written, in_c_order):
             cost += cost_per_row(job, part, &recipe.conversions[index])
         else:
+            job.is_dense = False
             continue
         part += 1
     job.count, job.strides, work.cost = part - &work.parts[0], work.strides, cost * rows
@@ -314,7 +317,7 @@ cdef bint complete_part(Workspace work, Part* part, Array* array, const Array* o
     cdef Extent read = extent_of(array) if written.end else Extent(0, 0)
     cdef bint in_place = False
     if read.first < written.end and written.first < read.end:
-        in_place = c.route != NUMPY and is_its_slot(work, array, out, part.slot)
+        in_place = c.route != NUMPY and is_its_slot(work, array, out, work.job.out + part.slot)
         if in_place and c.route == COPY and not is_swapped(array):
             return False
         if not in_place or c.route == COPY:

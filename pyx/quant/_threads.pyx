@@ -19,6 +19,7 @@ cdef enum:
     STREAK_GAP = 200_000  # calls closer than this form a streak
     WAKING_STREAK = 1_000_000  # this much work in one streak also repays waking them
     FULL_CREDIT = 1_000_000
+    LONGEST_STALL = 8_000_000  # a longer wait is for page faults or a disk, not for a core
     LONGEST_REST = 2_000_000_000
     FIRST_PENALTY = 4
     LAST_PENALTY = 256
@@ -78,7 +79,7 @@ cdef void dismiss(const Team* team) noexcept:
     # A member that lost its core reports too much work, and members share the memory bus,
     # so the serial time is capped and a gain is discounted.
     gain = min(total, 4 * team.size * quickest) - elapsed
-    credit += gain // 4 if gain > 0 else gain
+    credit += gain // 4 if gain > 0 else max(gain, -LONGEST_STALL)
     if credit >= FULL_CREDIT:
         credit, penalty = FULL_CREDIT, FIRST_PENALTY
     elif credit < 0:
