@@ -16,7 +16,7 @@ from setuptools.errors import CompileError, LinkError
 # no result; they let plain loops be vectorized.
 FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 # The inlined memset that clears each new object is several times slower than the C library's.
-PLANNER_FLAGS = ["-O2", "-fno-builtin-memset"]
+PLANNER_FLAGS = ["-O2", "-fno-builtin-memset", "-fno-plt"]
 KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c"]
 AVX512_FLAGS = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi")]

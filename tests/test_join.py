@@ -192,6 +192,8 @@ def test_a_large_result_is_not_reused_while_a_view_lives():
     ones, twos = np.ones(2 << 20, np.int8), np.full(2 << 20, 2, np.int8)
     view = quant.concat([ones])[5:9]
     assert all(quant.concat([twos])[5] == 2 for _ in range(3))
+    view.flags.writeable = view.base.flags.writeable = False
+    view.flags.writeable = True
     assert view.tolist() == [1] * 4
 
 

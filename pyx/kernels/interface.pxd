@@ -72,6 +72,7 @@ cdef struct Job:
     Py_ssize_t pitch
     Py_ssize_t strides_at
     bint is_dense  # whether the result is contiguous and the parts fill all of it
+    bint only_copies  # whether every input is contiguous and needs no conversion
     bint has_strides  # whether any array is not in rows
     Access access
     int ndim

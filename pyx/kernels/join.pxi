@@ -147,7 +147,20 @@ cdef Py_ssize_t join_through_cache(const Job* job, const Part* parts, Share shar
     return nan_input
 
 
+cdef void copy_end_to_end(char* out, const Part* parts, Py_ssize_t count,
+                          Py_ssize_t itemsize) noexcept nogil:
+    """A batch of small inputs, for which the tiles' bookkeeping would take as long as the copy."""
+    cdef Py_ssize_t i
+    for i in range(count):
+        copy_runs(Runs(out + parts[i].slot, 0, <char*>parts[i].source, 0, parts[i].run * itemsize,
+                       1), PLAIN)
+
+
 cdef Py_ssize_t join(const Job* job, const Part* parts, const Share* share) noexcept nogil:
+    if (job.only_copies and job.is_dense and job.rows == 1 and job.access == PLAIN
+            and share.end_column - share.first_column == job.row_length):
+        copy_end_to_end(<char*>job.out, parts, job.count, job.itemsize)
+        return -1
     if job.access != STREAMED:
         return join_rows(job, parts, share[0])
     cdef Py_ssize_t nan_input

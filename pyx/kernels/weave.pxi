@@ -130,7 +130,7 @@ cdef inline void weave_column(const Weave* weave, const Pick* picks, int count, 
         woven = v_load(target + block * pitch) if start == MERGING else v_zero()
         for k in range(count):
             source = sources[k] + block * pitches[k]
-            v_prefetch(source, WOVEN_TILE // 2)
+            v_prefetch(source, PREFETCH_DISTANCE)
             loaded = v_load(source) if k == 0 and start == LONG_FIRST else v_load_short(source)
             woven = v_pick(woven, v_lookup(tables[k], loaded) if maps else loaded, indices[k])
         v_store(target + block * pitch, woven)

@@ -4,6 +4,7 @@ import os
 
 cimport cython
 cimport numpy as cnp
+from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from posix.mman cimport madvise
@@ -40,6 +41,9 @@ cdef class Lease:
     """The base of a large result. Once no view is left, its buffer goes back to the pool."""
 
     cdef cnp.ndarray buffer
+
+    def __getbuffer__(self, Py_buffer* view, int flags):  # NumPy asks whether it may write here
+        PyBuffer_FillInfo(view, self, cnp.PyArray_DATA(self.buffer), size(self.buffer), 0, flags)
 
     def __dealloc__(self):
         if pool is None or self.buffer is None:

@@ -29,6 +29,7 @@ cnp.import_array()
 
 cdef enum:
     KEPT_PARTS = 1024
+    PREFETCHED_SIZE = 256 << 10  # a smaller job is likely to be in a core's own cache
     # In bytes of a plain copy:
     RUN_COST = 24
     DIRECT_COST = 6  # per element
@@ -183,8 +184,9 @@ cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
     job.row_length = product(job.shape, job.axis, job.ndim)
     job.pitch, job.strides_at = job.row_length * job.itemsize, IN_ROWS
     cdef Py_ssize_t size = job.rows * job.pitch
-    job.access = PREFETCHED if 8 * size <= 3 * cache_size else (
-        PLAIN if 8 * size <= 7 * cache_size else STREAMED)
+    job.access = PLAIN
+    if size > PREFETCHED_SIZE and not 3 * cache_size < 8 * size <= 7 * cache_size:
+        job.access = PREFETCHED if size < cache_size // 2 else STREAMED
     work.strides_used = work.cost = 0
     if order:
         job.strides_at = find_rows(work, out, work.result_axes, job.shape[job.axis], &job.pitch)
@@ -281,31 +283,36 @@ cdef inline int bind(Workspace work, Recipe recipe, Operands inputs, const Array
     cdef Py_ssize_t inner = product(job.shape, job.axis + 1, job.ndim), rows = job.rows
     cdef Py_ssize_t slot_stride = 0 if recipe.geometry.axis < 0 else strides_of(out)[
         recipe.geometry.axis]
-    cdef Py_ssize_t index, length, pitch, start = 0, cost = 0
+    cdef Py_ssize_t index, length, start = 0, itemsize = job.itemsize, cost = 0
     cdef size_t source
     cdef Extent written = extent_of(out) if may_overlap else Extent(0, 0)
     cdef Part* part = &work.parts[0]
+    cdef const Operand* items = inputs.items
+    cdef const Conversion* conversions = recipe.conversions
     cdef Array* array
+    job.only_copies = True
     for index in range(inputs.count):
-        array, length = inputs.items[index].array, recipe.conversions[index].length
-        source, pitch = <size_t>address_of(array), length * inner * itemsize_of(array)
-        part.index, part.offset, part.run = index, start * inner, length * inner
-        part.source, part.slot, part.pitch = source, start * slot_stride, pitch
-        part.strides_at, part.swapped = IN_ROWS, False
-        start += length
+        array, length = items[index].array, conversions[index].length
         if length == 0:
             continue
-        if (recipe.conversions[index].route == COPY and in_c_order and is_c_ordered(array)
+        source = <size_t>address_of(array)
+        part.index, part.offset, part.run = index, start * inner, length * inner
+        part.source, part.slot, part.pitch = source, start * slot_stride, part.run * itemsize
+        part.strides_at, part.swapped = IN_ROWS, False
+        start += length
+        if not (conversions[index].route == COPY and in_c_order and is_c_ordered(array)
                 and not is_swapped(array)
-                and (source >= written.end or source + rows * pitch <= written.first)):
-            cost += pitch + min(length * inner, RUN_COST)
-        elif complete_part(work, part, array, out, written, in_c_order):
-            cost += cost_per_row(job, part, &recipe.conversions[index])
-        else:
-            job.is_dense = False
-            continue
+                and (source >= written.end or source + rows * part.pitch <= written.first)):
+            job.only_copies = False
+            if not complete_part(work, part, array, out, written, in_c_order):
+                job.is_dense = False
+                cost -= part.pitch
+                continue
+            cost += extra_cost(job, part, &conversions[index])
         part += 1
-    job.count, job.strides, work.cost = part - &work.parts[0], work.strides, cost * rows
+    job.count, job.strides = part - &work.parts[0], work.strides
+    cost += job.row_length * itemsize + min(job.row_length, job.count * RUN_COST)
+    work.cost = rows * cost
     job.has_strides = work.strides_used > 0
     return 0
 
@@ -327,6 +334,7 @@ cdef bint complete_part(Workspace work, Part* part, Array* array, const Array* o
         work.left_to_numpy.append((part.index, <object>array))
         return False
     part.source, part.swapped = <size_t>address_of(array), is_swapped(array)
+    part.pitch = part.run * itemsize_of(array)
     if part.swapped or in_place:  # strides make the kernels gather it first
         part.strides_at = keep_strides(work, array, work.input_axes)
     elif not (in_c_order and is_c_ordered(array)):
@@ -337,16 +345,16 @@ cdef bint complete_part(Workspace work, Part* part, Array* array, const Array* o
     return True
 
 
-cdef inline Py_ssize_t cost_per_row(const Job* job, const Part* part,
-                                    const Conversion* c) noexcept:
+cdef inline Py_ssize_t extra_cost(const Job* job, const Part* part, const Conversion* c) noexcept:
+    """What a part's run costs beyond a plain copy."""
     cdef Py_ssize_t cost = job.itemsize
     if c.route == TABLE:
         cost = kernels.lookup_cost
     elif c.route == DIRECT:
-        cost = DIRECT_COST
+        cost = max(DIRECT_COST, job.itemsize)
     if part.strides_at != IN_ROWS or job.strides_at != IN_ROWS:
         cost += STRIDED_COST
-    return cost * part.run + min(part.run, RUN_COST)
+    return (cost - job.itemsize) * part.run
 
 
 cdef inline int execute(Workspace work) except -1:
