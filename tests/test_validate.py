@@ -86,7 +86,8 @@ def test_float_results():
     assert statuses([x[2:]], quant.quantize(x[2:], QParams(1))) == ["clipped"]
     assert statuses([np.int8([1, 2])], np.int8([1, 3])) == ["wrong"]
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-    assert statuses([halves], halves.astype(np.float32)) == ["exact"]
+    with np.errstate(invalid="ignore"):  # signalling NaN
+        assert statuses([halves], halves.astype(np.float32)) == ["exact"]
 
 
 def test_against_the_original_floats(rng):
