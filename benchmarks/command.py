@@ -20,7 +20,8 @@ for name, scale in [("a", 0.5), ("b", 0.3)]:
 BASELINES = {
     ".safetensors": "from safetensors.numpy import load_file, save_file; "
     "save_file(load_file('a.safetensors') | load_file('b.safetensors'), 'out.safetensors')",
-    ".npz": "import numpy as np; np.savez('out.npz', **np.load('a.npz'), **np.load('b.npz'))",
+    ".npz": "import numpy as np; "
+    "np.savez('out.npz', a=np.load('a.npz')['a'], b=np.load('b.npz')['b'])",
 }
 
 

@@ -79,7 +79,7 @@ def race(case: cases.Case) -> dict[str, float]:
         calls["rectangles"] = rectangles(case, arrays, out)
     expected = plan(case.tensors(host))
     for call in calls.values():
-        out.fill(0).finish()
+        out.set(case.out())
         call()
         assert out.get().tobytes() == bytes(expected.data)
     calls["copy"] = lambda: cl.enqueue_copy(out.queue, out.data, spare.data)

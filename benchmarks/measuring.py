@@ -17,13 +17,13 @@ def seconds(call: Call, batch: float = 0.005, batches: int = 5) -> float:
     """The best mean time over some batches of calls."""
     time.sleep(0.015)  # lets the previous contender's threads stop spinning
     best, count = math.inf, 1
-    for _ in range(batches + 2):
+    for attempt in range(batches + 2):
         start = time.perf_counter()
         for _ in range(count):
             call()
         mean = (time.perf_counter() - start) / count
         best, count = min(best, mean), math.ceil(batch / mean)
-        if best > 0.25:
+        if attempt and best > 0.25:
             break
     return best
 

@@ -1,6 +1,8 @@
 """What the operating system allows this process."""
 
+import functools
 import os
+import sys
 from pathlib import Path
 
 FORKED_WITHOUT_EXEC = 0x40
@@ -13,12 +15,12 @@ def _words(path: Path) -> list[bytes]:
         return []
 
 
-def allowed_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def usable_cpus() -> int:
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(allowed, cpu_quota() or allowed)
 
 
+@functools.cache
 def cpu_quota(root: Path = Path("/")) -> int | None:
     """Whole CPUs that the tightest cgroup above this process grants, or None without a quota."""
     quotas = []

@@ -38,11 +38,6 @@ def device(request, queue, monkeypatch):
     return device
 
 
-@pytest.fixture
-def rounds(device):
-    return 12 if "Oclgrind" in device.name else 150
-
-
 def scattered_on_device(data):
     """A device array with the strides and the alignment of `data`."""
     data = data if data.dtype.isnative else data.astype(data.dtype.newbyteorder())
@@ -67,13 +62,13 @@ def check(case):
     assert_same(to_host(result), case.expected())
 
 
-def test_random_joins(rng, rounds):
-    for _ in range(rounds):
+def test_random_joins(rng):
+    for _ in range(150):
         check(draw.join(rng, per_axis=False))
 
 
-def test_plans_on_views_into_views(rng, rounds):
-    for _ in range(rounds):
+def test_plans_on_views_into_views(rng):
+    for _ in range(150):
         case = draw.join(rng, per_axis=False, view=lambda data: draw.scattered(rng, data))
         tensors = [moved(tensor, scattered_on_device) for tensor in case.tensors]
         out = scattered_on_device(draw.scattered(rng, np.zeros_like(case.expected())))
@@ -81,8 +76,8 @@ def test_plans_on_views_into_views(rng, rounds):
         assert_same(to_host(out), case.expected())
 
 
-def test_narrow_rows_and_long_runs(rng, rounds):
-    for _ in range(rounds // 6):
+def test_narrow_rows_and_long_runs(rng):
+    for _ in range(25):
         check(draw.narrow(rng))
     for width in [*range(1, 35), 32767, 32769]:
         check(draw.rows(rng, 2, [width, 1], converts=width % 3))
@@ -152,17 +147,23 @@ def test_programs_are_built_once_per_context(queue, device):
     assert _device.device_of(cl.CommandQueue(queue.context)) is device
 
 
+def test_contexts_cannot_be_mixed(queue, device):
+    if "Oclgrind" in device.name:
+        pytest.skip("a second context would erase Oclgrind's log")
+    elsewhere = cl.CommandQueue(cl.Context([queue.device]))
+    with pytest.raises(ValueError, match="input 1 is in another OpenCL context"):
+        quant.concat([to_device([1.0], queue), to_device([1.0], elsewhere)])
+
+
 def test_what_a_device_cannot_do_is_an_error(device, monkeypatch):
     host = QTensor(np.ones((2, 2), np.int8), 1)
     codes, floats = to_device(host), to_device(np.ones((2, 2), np.float32))
-    elsewhere = to_device(host, cl.CommandQueue(cl.Context([codes.data.queue.device])))
     for tensors, options, error, message in [
         ([codes, host], {}, TypeError, "input 1 is on the host"),
         ([codes], {"out": host}, TypeError, "out is on the host"),
         ([host], {"out": codes}, TypeError, "input 0 is on the host"),
         ([to_device(QTensor(host.data, [1, 2], axis=0))], {}, ValueError, "per-axis"),
         ([codes, codes], {"qparams": "keep"}, ValueError, "per-axis"),
-        ([codes, elsewhere], {}, ValueError, "another OpenCL context"),
         ([codes], {"dtype": "float64"}, TypeError, "not float64"),
     ]:
         with pytest.raises(error, match=message):

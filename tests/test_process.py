@@ -92,6 +92,11 @@ def test_limits_on_threads_are_respected():
         quant.set_num_threads(0)
 
 
+def test_a_one_cpu_quota_gives_one_thread(monkeypatch):
+    monkeypatch.setattr(_host, "cpu_quota", lambda: 1)
+    assert quant.get_num_threads() == 1
+
+
 @pytest.mark.parametrize(
     ("cgroup", "files", "expected"),
     [

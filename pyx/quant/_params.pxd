@@ -9,6 +9,7 @@ cdef class QParams:
     cdef Grid grid
     cdef Type type
     cdef cnp.ndarray scales, zeros  # float32, behind a per-axis grid's pointers
+    cdef cnp.ndarray zero_points  # `zeros` as integers, made on first use
 
     cdef bint equals(self, QParams other) noexcept
     cdef QParams along(self, int axis)

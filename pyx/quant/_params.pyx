@@ -52,9 +52,11 @@ cdef class QParams:
     def zero_point(self):
         if self.zeros is None:
             return <int>self.grid.zero
-        zero_points = self.zeros.astype(np.int32)
-        zero_points.flags.writeable = False
-        return zero_points
+        if self.zero_points is None:
+            zero_points = self.zeros.astype(np.int32)
+            zero_points.flags.writeable = False
+            self.zero_points = zero_points
+        return self.zero_points.view()
 
     @property
     def dtype(self):

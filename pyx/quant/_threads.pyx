@@ -27,7 +27,7 @@ cdef enum:
 OPENMP = bool(HAS_OPENMP)
 
 cdef bint forked = _host.is_forked_child(), in_use = False, eager = False
-cdef int requested = 0, quota = _host.cpu_quota() or MAX_THREADS, cpus = 1
+cdef int requested = 0, cpus = 1
 cdef int64_t last_region = 0, last_job = 0, streak = 0, rest_until = 0
 cdef int64_t credit = FULL_CREDIT, penalty = FIRST_PENALTY
 
@@ -40,7 +40,7 @@ cdef int limit() noexcept:
 
 cdef int count_cpus() except -1:
     global cpus
-    cpus = min(<int>_host.allowed_cpus(), quota)
+    cpus = _host.usable_cpus()
     return 0
 
 
