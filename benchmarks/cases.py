@@ -104,7 +104,8 @@ def real() -> Iterator[Case]:
         return
     for node in json.loads(Path(os.environ["QUANT_TEST_DATA"], "real_nodes.json").read_text()):
         if node["output"]["scale"]:
-            axis, items = node["axis"], [*node["inputs"], node["output"]]
+            axis = node["axis"] % len(node["output"]["shape"])
+            items = [*node["inputs"], node["output"]]
             added = [1] if node["op"] == "stack" else []
             shapes = [(*i["shape"][:axis], *added, *i["shape"][axis:]) for i in node["inputs"]]
             grids = [QParams(item["scale"], item["zero_point"], item["dtype"]) for item in items]
