@@ -41,3 +41,14 @@ def recorded():
     if "QUANT_TEST_DATA" not in os.environ:
         pytest.skip("QUANT_TEST_DATA is not set")
     return Path(os.environ["QUANT_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def queue():
+    """That of the default OpenCL device."""
+    try:
+        return pytest.importorskip("quant.opencl").to_device(np.zeros(1)).queue
+    except RuntimeError as error:
+        if os.environ.get("QUANT_TEST_OPENCL"):
+            raise
+        pytest.skip(str(error))

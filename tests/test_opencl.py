@@ -17,16 +17,6 @@ cl = pytest.importorskip("pyopencl")
 from quant.opencl import _device, to_device, to_host  # noqa: E402
 
 
-@pytest.fixture(scope="module")
-def queue():
-    try:
-        return to_device(np.zeros(1)).queue
-    except RuntimeError as error:
-        if os.environ.get("QUANT_TEST_OPENCL"):
-            raise
-        pytest.skip(str(error))
-
-
 @pytest.fixture(autouse=True, params=["cpu tiles", "gpu tiles"])
 def device(request, queue, monkeypatch):
     """Runs a test with the work cut up both ways."""
