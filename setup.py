@@ -63,10 +63,11 @@ class BuildExt(build_ext):
     def has_openmp(self) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
-            probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n")
+            probe.write_text("#include <omp.h>\nint f(void) { return omp_get_max_threads(); }\n")
             try:
                 objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+                # As a module is linked: an executable would not be given LDFLAGS.
+                self.compiler.link_shared_object(objects, "f", folder, extra_postargs=["-fopenmp"])
             except (CompileError, LinkError):
                 return False
         return True
