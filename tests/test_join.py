@@ -188,13 +188,24 @@ def test_bad_conversions():
             call()
 
 
-def test_a_large_result_is_not_reused_while_a_view_lives():
-    ones, twos = np.ones(2 << 20, np.int8), np.full(2 << 20, 2, np.int8)
-    view = quant.concat([ones])[5:9]
-    assert all(quant.concat([twos])[5] == 2 for _ in range(3))
-    view.flags.writeable = view.base.flags.writeable = False
-    view.flags.writeable = True
-    assert view.tolist() == [1] * 4
+@pytest.mark.parametrize("size", [100, 2 << 10, 2 << 20])
+@pytest.mark.parametrize("hold", [lambda result: result[5:9], lambda result: result.data[5:9]])
+def test_a_result_is_not_reused_while_a_view_lives(size, hold):
+    views = [hold(quant.concat([np.full(size, value, np.int8)])) for value in range(9)]
+    assert all(quant.concat([np.full(size, -1, np.int8)])[5] == -1 for _ in range(9))
+    assert [view.tolist() for view in views] == [[value] * 4 for value in range(9)]
+
+
+@pytest.mark.parametrize("size", [2 << 10, 2 << 20])
+def test_a_result_can_be_locked_and_unlocked_whatever_became_of_the_last(size):
+    for _ in range(9):
+        result = quant.concat([np.ones(size, np.int8)])
+        result.flags.writeable = False
+        result.flags.writeable = True
+        result[0] = 3
+        assert result[:2].tolist() == [3, 1]
+        if isinstance(result.base, np.ndarray):
+            result.base.flags.writeable = False
 
 
 def test_calls_keep_no_references():

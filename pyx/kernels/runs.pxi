@@ -5,6 +5,7 @@ cdef enum:
     ALIGNED_RUN = 8 * VEC  # from here on, aligning the stores pays
     FUSED_RUN = VEC + 3 * VEC * (LOOKUP_COST > 1)  # shorter runs are mapped in scratch memory
     FEW_BYTES = 64  # so few are looked up one by one
+    MASKED_RUN = 8  # many shorter runs are quicker through scratch memory than through masks
     MAPPED_VECTORS = 4096 // VEC
     STREAMED_RUN = 4096
     PREFETCH_DISTANCE = 2048
@@ -185,9 +186,20 @@ cdef void map_short(const Runs* runs, const Conversion* c, Access access) noexce
         row += rows
 
 
+cdef inline void map_masked(Runs runs, const Conversion* c) noexcept nogil:
+    cdef vtable table = v_table(c.table)
+    cdef Py_ssize_t row
+    cdef vbyte codes
+    for row in range(runs.count):
+        codes = v_load_first(runs.source + row * runs.source_pitch, runs.width)
+        v_store_first(runs.target + row * runs.target_pitch, runs.width, v_lookup(table, codes))
+
+
 cdef void map_runs(const Runs* runs, const Conversion* c, Access access) noexcept nogil:
     cdef Py_ssize_t row, i
-    if runs.width * runs.count <= FEW_BYTES and runs.width < VEC:
+    if HAS_MASKS and runs.width < VEC and (runs.width >= MASKED_RUN or runs.count <= FEW_BYTES):
+        map_masked(runs[0], c)
+    elif runs.width * runs.count <= FEW_BYTES and runs.width < VEC:
         for row in range(runs.count):
             for i in range(runs.width):
                 runs.target[row * runs.target_pitch + i] = c.table[

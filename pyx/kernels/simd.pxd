@@ -9,6 +9,7 @@ cdef extern from "simd.h" nogil:
         LANES  # floats in a vector
         SHUFFLE_REACH  # v_pick moves bytes within blocks this long: VEC, VEC / 2, or 0 without one
         SHORT_LOAD  # VEC, or VEC / 2 where a shorter load crosses fewer cache lines
+        HAS_MASKS  # whether v_load_first and v_store_first exist
         HAS_FLOAT16  # whether f_load_float16 and v_pack_float16 exist
         FAST_FMA  # whether f_fma is one instruction
         LOOKUP_COST  # the time of a table look-up, in copies
@@ -25,6 +26,8 @@ cdef extern from "simd.h" nogil:
     vbyte v_load(const void* p)
     vbyte v_load_short(const void* p)  # the first SHORT_LOAD bytes
     void v_store(void* p, vbyte v)
+    vbyte v_load_first(const void* p, int n)  # these touch only n bytes, fewer than VEC
+    void v_store_first(void* p, int n, vbyte v)
     void v_stream(void* p, vbyte v)  # an aligned store that bypasses the cache, until v_fence
     void v_fence()
     void v_prefetch(const void* p, Py_ssize_t ahead)

@@ -2,9 +2,12 @@
 import mmap
 import os
 
+import numpy as np
+
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from posix.mman cimport madvise
@@ -22,13 +25,17 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     CACHE_LINE = 64
-    ALIGNED_SIZE = 16 << 10  # a smaller result gains less from alignment than it costs
+    ALIGNED_SIZE = 1 << 10  # NumPy has a quick cache of its own for smaller arrays
+    RECENT_BUFFERS = 4
     # Fresh pages cost more than the join that fills them, so a few freed buffers are kept.
     POOLED_SIZE = 1 << 20
     POOL_BUFFERS = 4
     POOL_BYTES = 256 << 20
     HUGE_PAGE = 2 << 20
 
+# The latest buffers under POOLED_SIZE. One that nothing else refers to is free.
+cdef list recent = [np.empty(0, np.uint8)] * RECENT_BUFFERS
+cdef int oldest = 0
 cdef list pool = []  # the oldest first
 # One buffer beyond POOL_BYTES may be kept, alone, if the system is free to reclaim it.
 cdef Py_ssize_t largest = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16
@@ -72,14 +79,29 @@ cdef int make_room(Py_ssize_t needed) except -1:
     return 0
 
 
-cdef cnp.ndarray take_buffer(cnp.npy_intp needed):
+cdef inline bint suits(cnp.ndarray buffer, Py_ssize_t needed) noexcept:
+    return needed <= size(buffer) <= needed + needed // 4 and cnp.PyArray_ISWRITEABLE(buffer)
+
+
+cdef cnp.ndarray pooled_buffer(cnp.npy_intp needed):
     cdef Py_ssize_t index
-    if needed >= POOLED_SIZE:
-        for index in reversed(range(len(pool))):
-            if needed <= size(pool[index]) <= needed + needed // 4:
-                return pool.pop(index)
-        make_room(needed)
+    for index in reversed(range(len(pool))):
+        if suits(pool[index], needed):
+            return pool.pop(index)
+    make_room(needed)
     return cnp.PyArray_EMPTY(1, &needed, cnp.NPY_UBYTE, False)
+
+
+cdef inline cnp.ndarray recent_buffer(cnp.npy_intp needed):
+    global oldest
+    cdef int index
+    for index in range(RECENT_BUFFERS):
+        if (PyList_GET_ITEM(recent, index).ob_refcnt == 1
+                and suits(<cnp.ndarray>recent[index], needed)):
+            return <cnp.ndarray>recent[index]
+    cdef cnp.ndarray buffer = cnp.PyArray_EMPTY(1, &needed, cnp.NPY_UBYTE, False)
+    recent[oldest], oldest = buffer, (oldest + 1) % RECENT_BUFFERS
+    return buffer
 
 
 cdef cnp.ndarray allocate(const Geometry* geometry, cnp.dtype dtype, const int* order):
@@ -97,13 +119,15 @@ cdef cnp.ndarray allocate(const Geometry* geometry, cnp.dtype dtype, const int* 
     if stride < ALIGNED_SIZE:  # also where NumPy must refuse the size
         return PyArray_NewFromDescr(&PyArray_Type, dtype, geometry.ndim, geometry.shape,
                                     strides if order and stride else NULL, NULL, 0, NULL)
-    cdef cnp.ndarray buffer = take_buffer(stride + CACHE_LINE)
+    cdef Py_ssize_t needed = stride + CACHE_LINE
+    cdef cnp.ndarray buffer = (recent_buffer(needed) if needed < POOLED_SIZE
+                               else pooled_buffer(needed))
     cdef char* data = cnp.PyArray_BYTES(buffer)
     cdef cnp.ndarray result = PyArray_NewFromDescr(
         &PyArray_Type, dtype, geometry.ndim, geometry.shape, strides,
         data + -<size_t>data % CACHE_LINE, cnp.NPY_ARRAY_WRITEABLE, NULL)
     cdef object base = buffer
-    if size(buffer) >= POOLED_SIZE:
+    if needed >= POOLED_SIZE:
         base = Lease.__new__(Lease)
         (<Lease>base).buffer = buffer
     cnp.set_array_base(result, base)

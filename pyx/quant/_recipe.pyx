@@ -225,11 +225,14 @@ cdef int plan_conversions(Recipe recipe, Rule rule) except -1:
         item, c = &inputs.items[index], &recipe.conversions[index]
         c.route, c.length = COPY, length_along(&recipe.geometry, item)
         if (item.type != recipe.type or item.type == OTHER
-                or item.qparams and (<object>item.qparams is not recipe.qparams
-                                     or grid_of(item).axis >= 0)):
+                or item.qparams and not is_same_tensor_grid(grid_of(item), &recipe.qparams.grid)):
             plan_conversion(recipe, rule, index, offset)
         offset += c.length
     return 0
+
+
+cdef inline bint is_same_tensor_grid(const Grid* a, const Grid* b) noexcept:
+    return a.axis < 0 and b.axis < 0 and a.scale == b.scale and a.zero == b.zero
 
 
 cdef int plan_conversion(Recipe recipe, Rule rule, Py_ssize_t index, Py_ssize_t offset) except -1:
@@ -260,7 +263,8 @@ cdef int plan_conversion(Recipe recipe, Rule rule, Py_ssize_t index, Py_ssize_t 
     elif recipe.qparams is not None:
         rule.apply(c, index)
     cdef bint is_reused = recipe.inputs.residences == NOWHERE  # by a plan
-    if (size >= TABLE_SIZE or is_reused) and fits_table(c):
+    cdef Py_ssize_t repays_table = 4 if kernels.lookup_cost == 1 else TABLE_SIZE  # elements
+    if (size >= repays_table or is_reused) and fits_table(c):
         if not recipe.tables:
             recipe.tables = <uint8_t*>PyMem_Malloc(recipe.inputs.count * TABLE_SIZE)
             if not recipe.tables:

@@ -14,6 +14,11 @@ typedef float vfloat __attribute__((vector_size(VEC)));
 #define SHORT_LOAD VEC
 #define v_load_short v_load
 #endif
+#ifndef HAS_MASKS
+#define HAS_MASKS 0
+#define v_load_first(p, n) (__builtin_trap(), v_zero())
+#define v_store_first(p, n, v) (__builtin_trap(), v_store(p, v))
+#endif
 
 PRIMITIVE vbyte v_zero(void) { return (vbyte){0}; }
 PRIMITIVE vbyte v_load(const void *p) { vbyte v; memcpy(&v, p, VEC); return v; }

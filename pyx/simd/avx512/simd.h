@@ -5,6 +5,7 @@
 #define VEC 64
 #define SHUFFLE_REACH 64
 #define SHORT_LOAD 32
+#define HAS_MASKS 1
 #define HAS_FLOAT16 1
 #define FAST_FMA 1
 #define LOOKUP_COST 1
@@ -14,6 +15,8 @@
 typedef struct { __m512i a, b, c, d; } vtable;
 
 PRIMITIVE vbyte v_load_short(const void *p) { return (vbyte)_mm512_zextsi256_si512(_mm256_loadu_si256(p)); }
+PRIMITIVE vbyte v_load_first(const void *p, int n) { return (vbyte)_mm512_maskz_loadu_epi8((1ULL << n) - 1, p); }
+PRIMITIVE void v_store_first(void *p, int n, vbyte v) { _mm512_mask_storeu_epi8(p, (1ULL << n) - 1, I(v)); }
 PRIMITIVE void v_stream(void *p, vbyte v) { _mm512_stream_si512(p, I(v)); }
 PRIMITIVE void v_fence(void) { _mm_sfence(); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)_mm512_mask_permutexvar_epi8(I(into), _mm512_movepi8_mask(~I(index)), I(index), I(from)); }

@@ -9,13 +9,16 @@
 
 #define EACH(result, count, value) result r; for (int i = 0; i < (count); i++) r[i] = (value); return r
 #define WIDEN(element) element e[4]; memcpy(e, p, sizeof e); return __builtin_convertvector(((vint){e[0], e[1], e[2], e[3]}), vfloat)
+#define NARROW(element, result) element both __attribute__((vector_size(2 * VEC))); memcpy(&both, (__typeof__(a)[]){a, b}, 2 * VEC); return __builtin_convertvector(both, result)
 typedef const uint8_t *vtable;
+typedef uint64_t vlong __attribute__((vector_size(VEC)));
 typedef int16_t vshort __attribute__((vector_size(VEC)));
 
 PRIMITIVE void v_stream(void *p, vbyte v) { v_store(p, v); }
 PRIMITIVE void v_fence(void) {}
 PRIMITIVE vtable v_table(const uint8_t *p) { return p; }
-PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { EACH(vbyte, 16, t[v[i]]); }
+PRIMITIVE uint64_t lookup_8(vtable t, uint64_t x) { uint64_t r = 0; for (int i = 0; i < 64; i += 8) r |= (uint64_t)t[x >> i & 255] << i; return r; }
+PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return (vbyte)(vlong){lookup_8(t, ((vlong)v)[0]), lookup_8(t, ((vlong)v)[1])}; }
 
 PRIMITIVE vfloat f_load_int8(const void *p) { WIDEN(int8_t); }
 PRIMITIVE vfloat f_load_uint8(const void *p) { WIDEN(uint8_t); }
@@ -29,9 +32,10 @@ PRIMITIVE int f_any_nan(vfloat x) { vint nan = x != x; return (nan[0] | nan[1] |
 
 /* Adding 1.5 * 2^23 leaves the rounded integer in the low bits. */
 PRIMITIVE vint low_bits(vfloat x, float limit) { return (vint)(f_min(f_splat(limit - 1), f_max(f_splat(-limit), x)) + 0x1.8p23f); }
-PRIMITIVE vshort narrow(vint a, vint b) { vint w[2] = {a, b}; int32_t e[8]; memcpy(e, w, sizeof e); EACH(vshort, 8, e[i]); }
+PRIMITIVE vshort narrow(vint a, vint b) { NARROW(int32_t, vshort); }
+PRIMITIVE vbyte narrow_again(vshort a, vshort b) { NARROW(int16_t, vbyte); }
 PRIMITIVE vbyte v_pack_int16(vfloat a, vfloat b) { return (vbyte)narrow(low_bits(a, 32768), low_bits(b, 32768)); }
-PRIMITIVE vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d) { vint w[4] = {low_bits(a, 128), low_bits(b, 128), low_bits(c, 128), low_bits(d, 128)}; int32_t e[16]; memcpy(e, w, sizeof e); EACH(vbyte, 16, e[i]); }
+PRIMITIVE vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d) { return narrow_again(narrow(low_bits(a, 128), low_bits(b, 128)), narrow(low_bits(c, 128), low_bits(d, 128))); }
 
 /* The constants above keep the kernels from calling these. */
 #define v_pick(into, from, index) (__builtin_trap(), into | from | index)
