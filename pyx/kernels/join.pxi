@@ -150,10 +150,15 @@ cdef Py_ssize_t join_through_cache(const Job* job, const Part* parts, Share shar
 cdef void copy_end_to_end(char* out, const Part* parts, Py_ssize_t count,
                           Py_ssize_t itemsize) noexcept nogil:
     """A batch of small inputs, for which the tiles' bookkeeping would take as long as the copy."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, ahead
+    cdef Runs run
     for i in range(count):
-        copy_runs(Runs(out + parts[i].slot, 0, <char*>parts[i].source, 0, parts[i].run * itemsize,
-                       1), PLAIN)
+        run = Runs(out + parts[i].slot, 0, <char*>parts[i].source, 0, parts[i].run * itemsize, 1)
+        if 4 * VEC < run.width <= PREFETCH_DISTANCE:  # the CPU cannot guess where an input lies
+            ahead = parts[min(i + 2, count - 1)].source - parts[i].source
+            move_many(run, UNCHANGED, NULL, ahead, False)
+        else:
+            copy_runs(run, PLAIN)
 
 
 cdef Py_ssize_t join(const Job* job, const Part* parts, const Share* share) noexcept nogil:

@@ -9,7 +9,7 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, _Py_REFCNT
 from posix.mman cimport madvise
 
 from quant._arrays cimport shape_of, strides_of
@@ -96,7 +96,7 @@ cdef inline cnp.ndarray recent_buffer(cnp.npy_intp needed):
     global oldest
     cdef int index
     for index in range(RECENT_BUFFERS):
-        if (PyList_GET_ITEM(recent, index).ob_refcnt == 1
+        if (_Py_REFCNT(PyList_GET_ITEM(recent, index)) == 1
                 and suits(<cnp.ndarray>recent[index], needed)):
             return <cnp.ndarray>recent[index]
     cdef cnp.ndarray buffer = cnp.PyArray_EMPTY(1, &needed, cnp.NPY_UBYTE, False)
