@@ -83,7 +83,8 @@ def test_data_however_it_is_held(tmp_path):
     values = np.uint8([1, 2, 3, 250])
 
     class OnlyDLPack:
-        __dlpack__, __dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+        def __dlpack__(self, **options):
+            return values.__dlpack__(**options)
 
     values.tofile(tmp_path / "codes")
     for data in [
