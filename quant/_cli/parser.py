@@ -75,7 +75,7 @@ def _add_tensor_options(command: ArgumentParser, result_grid: str) -> None:
         nargs="+",
         help="a .safetensors, .npz or .npy file; NAME picks one of several tensors",
     )
-    add("--axis", type=_axis, default=0, help="a number or a letter of the layout (default: 0)")
+    add("--axis", type=axis, default=0, help="a number or a letter of the layout (default: 0)")
     for option, what in [("--scale", "scales"), ("--zero-point", "zero points (default: 0)")]:
         add(
             option,
@@ -106,5 +106,5 @@ def _add_validate_options(command: ArgumentParser) -> None:
     add("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
 
 
-def _axis(text: str) -> int | str:
+def axis(text: str) -> int | str:
     return text if text.isalpha() else int(text)
