@@ -79,14 +79,14 @@ def race(case: cases.Case) -> Result:
             del calls  # with its thread pool
         torch.set_num_threads(CORES)  # it is quant's limit too
         for mode in (0, 1):
-            result.best[mode] = min(result.best[mode], *((t[mode], k[0]) for k, t in times.items()))
+            fastest = min((pair[mode], who) for (who, *_), pair in times.items())
+            result.best[mode] = min(result.best[mode], fastest)
             result.ours[mode] = min(result.ours[mode], seconds(ours[mode]))
         result.flat_copy = min(
             result.flat_copy, seconds(copy), seconds(partial(np.copyto, out, expected))
         )
-        running = [
-            k for k, t in times.items() if any(t[m] < 1.5 * result.best[m][0] for m in (0, 1))
-        ]
+        close = [1.5 * min(pair[mode] for pair in times.values()) for mode in (0, 1)]
+        running = [peer for peer, pair in times.items() if np.less(pair, close).any()]
     print(*result.row(), sep="  ", file=sys.stderr)
     return result
 
