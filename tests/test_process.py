@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 import quant
-from quant import _host
+from quant import _host, _threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 LARGE_JOIN = """
@@ -90,6 +90,16 @@ def test_limits_on_threads_are_respected():
         assert quant.get_num_threads() == 1
     with pytest.raises(ValueError, match="at least 1"):
         quant.set_num_threads(0)
+
+
+def test_stalls_rest_the_workers_ever_longer_and_gains_bring_them_back():
+    stall, waking, gain = -4_000_000, -100_000, 5000  # nanoseconds
+    _threads.rest_after(10**9)
+    rests = [_threads.rest_after(stall) for _ in range(7)]
+    assert 0 < rests[0] < 20_000_000 and rests == sorted(set(rests)) and rests[-1] > 10**9
+    assert not any(map(_threads.rest_after, [waking, *[gain] * 1000]))
+    assert _threads.rest_after(stall) == rests[0]
+    _threads.rest_after(10**9)
 
 
 def test_a_one_cpu_quota_gives_one_thread(monkeypatch):

@@ -19,6 +19,7 @@ cdef enum:
     STREAK_GAP = 200_000  # calls closer than this form a streak
     WAKING_STREAK = 1_000_000  # this much work in one streak also repays waking them
     FULL_CREDIT = 1_000_000
+    FRESH_CREDIT = 250_000  # after a rest; it must cover waking the workers
     LONGEST_STALL = 8_000_000  # a longer wait is for page faults or a disk, not for a core
     LONGEST_REST = 2_000_000_000
     FIRST_PENALTY = 4
@@ -65,9 +66,9 @@ cdef int assemble(Team* team, Py_ssize_t cost) except -1:
 
 cdef void dismiss(const Team* team) noexcept:
     """Account for a finished job, and rest the workers if they have been costing time."""
-    global in_use, last_job, last_region, streak, credit, penalty, rest_until
+    global in_use, last_job, last_region, streak, rest_until
     last_job = now()
-    cdef int64_t elapsed = last_job - team.started, total = 0, quickest = elapsed, gain
+    cdef int64_t elapsed = last_job - team.started, total = 0, quickest = elapsed
     cdef int member
     if team.size == 1:
         streak += elapsed
@@ -76,15 +77,22 @@ cdef void dismiss(const Team* team) noexcept:
     for member in range(team.size):
         total += team.worked[member]
         quickest = min(quickest, team.worked[member])
-    # A member that lost its core reports too much work, and members share the memory bus,
-    # so the serial time is capped and a gain is discounted.
-    gain = min(total, 4 * team.size * quickest) - elapsed
+    # A member that lost its core reports too much work, so the serial time is capped.
+    rest_until = last_job + rest_after(min(total, 4 * team.size * quickest) - elapsed)
+
+
+cpdef int64_t rest_after(int64_t gain) noexcept:
+    """Book the nanoseconds that a region gained over one thread; return those to stay serial."""
+    global credit, penalty
+    cdef int64_t rest = 0
+    # Members share the memory bus, so their times overstate a gain.
     credit += gain // 4 if gain > 0 else max(gain, -LONGEST_STALL)
     if credit >= FULL_CREDIT:
         credit, penalty = FULL_CREDIT, FIRST_PENALTY
     elif credit < 0:
-        rest_until = last_job + min(-credit * penalty, LONGEST_REST)
-        credit, penalty = 0, min(2 * penalty, LAST_PENALTY)
+        rest = min((FRESH_CREDIT - credit) * penalty, LONGEST_REST)
+        credit, penalty = FRESH_CREDIT, min(2 * penalty, LAST_PENALTY)
+    return rest
 
 
 def get_num_threads():
