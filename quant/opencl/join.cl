@@ -48,6 +48,9 @@ void store_bytes(global uchar *target, uchar16 bytes)
     else *AS(uchar16, target) = bytes;
 }
 
+// Only a CPU's tiles are this long, and its compiler moves a struct in its widest vectors.
+typedef struct { uchar bytes[128]; } Block;
+
 uchar4 look_up(global const uchar *table, uchar4 q)
 {
     return (uchar4)(table[q.x], table[q.y], table[q.z], table[q.w]);
@@ -72,7 +75,9 @@ void move_runs(global uchar *target, long pitch, global const uchar *source, lon
                                           look_up(table, q.hi.lo), look_up(table, q.hi.hi)));
         })
     } else if (body) {
-        EACH_ROW(for (int i = 0; i < body; i += 16) store_bytes(to + i, load_bytes(from + i)))
+        int blocks = width / sizeof(Block), rest = blocks * sizeof(Block);
+        EACH_ROW(for (int i = 0; i < blocks; i++) AS(Block, to)[i] = AS(const Block, from)[i];
+                 for (int i = rest; i < body; i += 16) store_bytes(to + i, load_bytes(from + i)))
     }
     if (!maps) {
         if (width & 8) { EACH_ROW(vstore8(vload8(0, from + at), 0, to + at)) at += 8; }
