@@ -94,7 +94,9 @@ def test_every_pair_of_types(rng, source, target):
 
 @pytest.mark.parametrize("rounding", quant.ROUNDINGS[:4])
 def test_channels_of_every_length(rng, rounding):
-    for shape in [(700, 3, 1), (9, 37, 2), (3, 5, 63), (2, 3, 511), (2, 3, 513), (2, 1500, 1)]:
+    shapes = [(700, 3, 1), (9, 37, 2), (3, 5, 63), (2, 3, 511), (2, 3, 513), (2, 1500, 1)]
+    recurring = [(5, 1023, 1), (5, 1024, 1), (5, 1025, 1), (40, 37, 3), (7, 2, 512), (9, 1, 700)]
+    for shape in shapes + recurring:
         tensor, qparams = draw.tensor(rng, shape, "int8", 1), draw.grid(rng, "uint8", 1, shape[1])
         assert_same(tensor.dequantize(), reference.real(tensor))
         expected = reference.codes(tensor, qparams, rounding)
@@ -108,8 +110,9 @@ def test_a_table_agrees_with_direct_conversion(rng, rounding):
         tensor, qparams = draw.on(draw.grid(rng, "uint8"), every_code), draw.grid(rng, "uint8")
         expected = reference.codes(tensor, qparams, rounding)
         assert_same(quant.requantize(tensor, qparams, rounding=rounding), expected)
-        halves = quant.concat([tensor[:128], tensor[128:]], qparams=qparams, rounding=rounding)
-        assert_same(halves, expected)
+        for pieces in (2, 128):  # the shortest get no table on any instruction set
+            parts = list(tensor.reshape(pieces, -1))
+            assert_same(quant.concat(parts, qparams=qparams, rounding=rounding), expected)
 
 
 def test_division_is_exact_beside_every_tie(rng):

@@ -12,8 +12,20 @@ cdef struct Params:
     bint varies
     float scale
     float zero
-    float scales[CHUNK + LANES]
-    float zeros[CHUNK + LANES]
+    Py_ssize_t period  # unless 0, the arrays hold a chunk that starts anywhere in one of these
+    Py_ssize_t first  # the chunk's place in the arrays
+    float scales[2 * CHUNK + LANES]
+    float zeros[2 * CHUNK + LANES]
+
+
+cdef inline void start_params(Params* params, const Grid* grid, Py_ssize_t repeat,
+                              Py_ssize_t count) noexcept nogil:
+    """Prepare for `count` elements. Channels that recur within a chunk are spread only once."""
+    params.period = params.first = 0
+    if grid.axis >= 0 and count > 2 * CHUNK and grid.channels * repeat <= CHUNK:
+        params.period = grid.channels * repeat
+        spread(grid.scales, grid.channels, 0, repeat, 0, CHUNK + params.period, params.scales)
+        spread(grid.zeros, grid.channels, 0, repeat, 0, CHUNK + params.period, params.zeros)
 
 
 cdef inline void set_params(Params* params, const Grid* grid, Py_ssize_t repeat, Py_ssize_t start,
@@ -24,7 +36,9 @@ cdef inline void set_params(Params* params, const Grid* grid, Py_ssize_t repeat,
         channel = start // repeat % grid.channels
         params.varies = start % repeat + count > repeat
     params.scale, params.zero = scale_at(grid, channel), zero_at(grid, channel)
-    if params.varies:
+    if params.period:
+        params.first = start % params.period
+    elif params.varies:
         count += -count & (VEC - 1)
         spread(grid.scales, grid.channels, channel, repeat, start % repeat, count, params.scales)
         spread(grid.zeros, grid.channels, channel, repeat, start % repeat, count, params.zeros)
@@ -55,13 +69,15 @@ cdef inline void decode_as(const char* source, Type type, const Params* params, 
                            char* floats, bint streams) noexcept nogil:
     cdef vfloat scale = f_splat(params.scale), zero = f_splat(params.zero), x
     cdef bint varies = params.varies
+    cdef const float* scales = params.scales + params.first
+    cdef const float* zeros = params.zeros + params.first
     cdef Py_ssize_t vector, at
     for vector in range(count // LANES):
         at = vector * LANES
         x = load_floats(source + at * size_of(type), type)
         if is_code(type):
             if varies:
-                scale, zero = f_load(params.scales + at), f_load(params.zeros + at)
+                scale, zero = f_load(scales + at), f_load(zeros + at)
             x = (x - zero) * scale
         put(floats + 4 * at, v_from_floats(x), streams)
 
@@ -83,6 +99,8 @@ cdef inline bint encode_as(const char* floats, Formula formula, bint varies, bin
                            bint streams) noexcept nogil:
     cdef vfloat scale = f_splat(params.scale), zero = f_splat(params.zero)
     cdef vfloat middle = f_splat(middle_code(type)), total = f_splat(0)
+    cdef const float* scales = params.scales + params.first
+    cdef const float* zeros = params.zeros + params.first
     cdef vfloat codes[4]
     cdef uint32_t flips = sign_flips(type)
     cdef Py_ssize_t vector, at, k
@@ -90,8 +108,7 @@ cdef inline bint encode_as(const char* floats, Formula formula, bint varies, bin
         at = vector * VEC
         for k in range(4):
             if varies:
-                scale = f_load(params.scales + at + k * LANES)
-                zero = f_load(params.zeros + at + k * LANES)
+                scale, zero = f_load(scales + at + k * LANES), f_load(zeros + at + k * LANES)
             codes[k] = to_code(f_load(floats + 4 * at + k * VEC), scale, zero, formula, inverts,
                                middle)
         total = total + ((codes[0] + codes[1]) + (codes[2] + codes[3]))
@@ -160,6 +177,8 @@ cdef bint convert_directly(const Conversion* c, const Part* part, const char* so
     cdef int source_size = size_of(c.source_type), target_size = size_of(c.target_type), piece
     cdef Py_ssize_t done = 0, at
     cdef bint is_number = True
+    start_params(&decoding, &c.source, part.source_repeat, count)
+    start_params(&encoding, &c.target, part.target_repeat, count)
     while done < count:
         piece = min(count - done, CHUNK,
                     left_in_channel(&c.source, part.source_repeat, start + done),
@@ -247,6 +266,8 @@ cdef void build_table(Conversion* c, uint8_t* entries) noexcept nogil:
     cdef Params decoding, encoding
     cdef char on_the_line[256]
     cdef Runs run = Runs(&on_the_line[0], 0, <char*>all_bytes, 0, 256, 1)
+    start_params(&decoding, &c.source, 1, 256)
+    start_params(&encoding, &c.target, 1, 256)
     set_params(&decoding, &c.source, 1, 0, 256)
     set_params(&encoding, &c.target, 1, 0, 256)
     convert_chunk(c, <char*>all_bytes, &decoding, &encoding, 256, <char*>entries, PLAIN)
