@@ -5,7 +5,9 @@ cdef enum:
     ALIGNED_RUN = 8 * VEC  # from here on, aligning the stores pays
     FUSED_RUN = VEC + 3 * VEC * (LOOKUP_COST > 1)  # shorter runs are mapped in scratch memory
     FEW_BYTES = 64  # so few are looked up one by one
-    MASKED_RUN = 8  # many shorter runs are quicker through scratch memory than through masks
+    # More and shorter runs than these are quicker through scratch memory than through masks.
+    MASKED_ROWS = 64
+    MASKED_RUN = 8
     MAPPED_VECTORS = 4096 // VEC
     STREAMED_RUN = 4096
     PREFETCH_DISTANCE = 2048
@@ -197,7 +199,7 @@ cdef inline void map_masked(Runs runs, const Conversion* c) noexcept nogil:
 
 cdef void map_runs(const Runs* runs, const Conversion* c, Access access) noexcept nogil:
     cdef Py_ssize_t row, i
-    if HAS_MASKS and runs.width < VEC and (runs.width >= MASKED_RUN or runs.count <= FEW_BYTES):
+    if HAS_MASKS and runs.width < VEC and (runs.width >= MASKED_RUN or runs.count <= MASKED_ROWS):
         map_masked(runs[0], c)
     elif runs.width * runs.count <= FEW_BYTES and runs.width < VEC:
         for row in range(runs.count):
