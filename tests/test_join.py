@@ -209,6 +209,13 @@ def test_a_result_can_be_locked_and_unlocked_whatever_became_of_the_last(size):
             result.base.flags.writeable = False
 
 
+def test_a_view_of_a_locked_large_result_can_be_unlocked():
+    view = quant.concat([np.ones(2 << 20, np.int8)])[5:9]
+    view.flags.writeable = view.base.flags.writeable = False
+    view.flags.writeable = True
+    assert view.tolist() == [1] * 4
+
+
 def test_calls_keep_no_references():
     tensors, out = [CODES, CODES[::-1]], np.empty((4, 3), np.float32)
     watched = [CODES, CODES.data, CODES.qparams, out, out.dtype]
