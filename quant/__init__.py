@@ -6,10 +6,7 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from quant import _blocks, _compare, _numpy_functions, _views  # noqa: F401
-from quant._adapters import from_litert, from_torch, to_torch
-from quant._audit import Audit, audit
 from quant._collapse import PrecisionLossError
-from quant._files import load, save
 from quant._grids import shared_qparams
 from quant._join import concat, dequantize, quantize, requantize, stack
 from quant._params import QParams, choose_qparams
@@ -21,6 +18,9 @@ from quant._tensor import QTensor, TensorSpec
 from quant._threads import get_num_threads, set_num_threads
 from quant._validate import validate
 from quant._views import split, unstack
+from quant.io.adapters import from_litert, from_torch, to_torch
+from quant.io.files import load, save
+from quant.models import Audit, audit
 
 __all__ = [
     "ROUNDINGS",

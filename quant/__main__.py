@@ -1,5 +1,5 @@
 import sys
 
-from quant._cli import main
+from quant.cli import main
 
 sys.exit(main())

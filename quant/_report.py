@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from quant._compare import reproduces
 from quant._plot import plot
 from quant._rules import ROUNDINGS
-from quant._table import table
 from quant._types import Tensor
+from quant.text import table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,12 +7,12 @@ import re
 import shlex
 from pathlib import Path
 
-import models
+import model_builders
 import numpy as np
 import pytest
 
 import quant
-from quant._cli import main
+from quant.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -25,7 +25,7 @@ def examples(page):
 def save_detector():
     boxes = quant.QTensor(np.zeros((1, 4, 9), np.int8), 2.5, -128)
     scores = quant.QTensor(np.zeros((1, 80, 9), np.int8), 1 / 256, -128)
-    model = models.onnx_join([boxes, scores], 1, boxes.qparams)
+    model = model_builders.onnx_join([boxes, scores], 1, boxes.qparams)
     Path("detector.onnx").write_bytes(model.SerializeToString())
 
 

@@ -3,7 +3,7 @@
 import itertools
 
 import draw
-import models
+import model_builders
 import numpy as np
 import pytest
 from reference import assert_same
@@ -73,7 +73,7 @@ def joins(rng, dtype):
 def test_onnx_runtime(rng, dtype, form):
     onnxruntime = pytest.importorskip("onnxruntime")
     for tensors, grid in joins(rng, dtype):
-        model = models.onnx_join(tensors, 1, grid, form).SerializeToString()
+        model = model_builders.onnx_join(tensors, 1, grid, form).SerializeToString()
         feed = {f"x{index}": tensor.data for index, tensor in enumerate(tensors)}
         (theirs,) = onnxruntime.InferenceSession(model).run(None, feed)
         assert_same(quant.concat(tensors, 1, qparams=grid), theirs)
@@ -118,7 +118,7 @@ def test_litert(rng, rounding, dtype, resolver):
             operators = [("QUANTIZE", [i], [i + 3], None) for i in (0, 1)]
             operators.append(("CONCATENATION", [3, 4], [2], 1))
         interpreter = litert.Interpreter(
-            model_content=models.tflite_model(described, operators, [0, 1], [2]),
+            model_content=model_builders.tflite_model(described, operators, [0, 1], [2]),
             experimental_op_resolver_type=litert.OpResolverType[resolver],
         )
         interpreter.allocate_tensors()

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 
-from quant._cli.parser import build_parser
+from quant.cli.parser import build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:

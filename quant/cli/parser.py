@@ -4,10 +4,11 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from quant._cli import commands
-from quant._cli.demo import demo
-from quant._files import CODE_DTYPES
 from quant._rules import ROUNDINGS
+from quant.cli import commands, models
+from quant.cli.demo import demo
+from quant.cli.outcome import Outcome
+from quant.io.files import CODE_DTYPES
 
 EXAMPLES = {
     "concat": [
@@ -23,7 +24,7 @@ EXAMPLES = {
         "a.npz b.npz --result joined.npz --axis 1 --plot report.png",
         "a.npy b.npy --scale 0.5 0.1 --result dump.npy --out-scale 0.5 --axis 1",
     ],
-    "audit": ["detector.tflite", "detector.onnx --json"],
+    **models.EXAMPLES,
     "info": ["", "model.safetensors"],
     "demo": [""],
 }
@@ -43,7 +44,7 @@ def build_parser() -> ArgumentParser:
     )
     subparsers = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
 
-    def add(name: str, run: Callable[[Any], commands.Outcome], summary: str) -> ArgumentParser:
+    def add(name: str, run: Callable[[Any], Outcome], summary: str) -> ArgumentParser:
         examples = "\n".join(f"  quant {name} {rest}".rstrip() for rest in EXAMPLES[name])
         command = subparsers.add_parser(
             name,
@@ -59,8 +60,7 @@ def build_parser() -> ArgumentParser:
     _add_join_options(add("concat", commands.join, "join tensors along an existing axis"))
     _add_join_options(add("stack", commands.join, "join tensors along a new axis"))
     _add_validate_options(add("validate", commands.validate, "check a join, input by input"))
-    audit = add("audit", commands.audit, "find the joins in a model that collapse an input")
-    audit.add_argument("model", metavar="MODEL", help="a .tflite or .onnx file")
+    models.add_commands(add)
     info = add("info", commands.info, "list a file's tensors, or describe this installation")
     info.add_argument("file", metavar="FILE", nargs="?", help="a .safetensors, .npz or .npy file")
     add("demo", demo, "join synthetic detector heads, and catch a collapse")

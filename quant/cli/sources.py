@@ -5,10 +5,10 @@ from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
-from quant._containers import SUFFIXES
-from quant._files import CODE_DTYPES, open_tensors
 from quant._tensor import QTensor
 from quant._types import Tensor
+from quant.io.containers import SUFFIXES
+from quant.io.files import CODE_DTYPES, open_tensors
 
 SEPARATOR = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))}):", re.IGNORECASE)
 

@@ -2,21 +2,21 @@
 
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import quant
-from quant._audit.report import describe
-from quant._cli.progress import progress
-from quant._cli.sources import Source, is_bare, with_scales
-from quant._containers import SUFFIXES, replacing, suffix_of
-from quant._files import open_tensors
-from quant._table import table
 from quant._types import Tensor
 from quant._views import data_of
+from quant.cli.outcome import Outcome
+from quant.cli.progress import progress
+from quant.cli.sources import Source, is_bare, with_scales
+from quant.io.containers import SUFFIXES, suffix_of
+from quant.io.files import open_tensors
+from quant.io.replace import replacing
+from quant.text import describe, table
 
 # The library's advice, in the command's terms.
 OPTIONS = {
@@ -24,13 +24,6 @@ OPTIONS = {
     'dtype="int16"': "--dtype int16",
     'dtype="float32"': "--dtype float32",
 }
-
-
-@dataclass(frozen=True)
-class Outcome:
-    text: str
-    facts: Any
-    ok: bool = True
 
 
 def join(arguments: Namespace) -> Outcome:
@@ -153,13 +146,6 @@ def validate(arguments: Namespace) -> Outcome:
         f"{_as_options(str(report))}\nreproduced bit for bit by: {', '.join(matches) or 'no rule'}"
     )
     return Outcome(text, {**report.to_dict(), "matches": matches}, report.ok)
-
-
-def audit(arguments: Namespace) -> Outcome:
-    with progress(1) as step:
-        step("reading the model")
-        found = quant.audit(arguments.model)
-    return Outcome(str(found), found.to_dict(), found.ok)
 
 
 def info(arguments: Namespace) -> Outcome:

@@ -11,7 +11,7 @@ import pytest
 
 import quant
 from quant import QParams, QTensor
-from quant._cli import main, parser, progress
+from quant.cli import main, parser, progress
 
 pytest.importorskip("safetensors")
 A = QTensor(np.int8([[1, 3, 5, -1]]), 0.5, layout="NC")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from quant._audit.graph import Graph, Join
-from quant._audit.report import Shape
 from quant._extras import require
-from quant._files import CODE_DTYPES
+from quant.io.files import CODE_DTYPES
+from quant.models.graph import Graph, Join
+from quant.models.report import Shape
 
 KEEP_ALL_VALUES = {
     "QuantizeLinear", "DequantizeLinear", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze",

@@ -1,8 +1,6 @@
 """Named arrays in .safetensors, .npz and .npy files, through each format's own library."""
 
 import math
-import os
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,6 +17,7 @@ from numpy.lib import format as npy
 from quant._blocks import dense
 from quant._extras import require
 from quant._types import Array
+from quant.io.replace import replacing
 
 SUFFIXES = (".safetensors", ".npz", ".npy")
 METADATA = "__quant__"
@@ -154,18 +153,3 @@ def _write_safetensors(path: Path, arrays: dict[str, Array], metadata: str) -> N
         )
     except safetensors.SafetensorError as error:
         raise OSError(f"cannot write {path.name}: {error}") from error
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only if the block succeeds."""
-    target = path.resolve()  # a link keeps pointing at the file
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    with tempfile.TemporaryDirectory(prefix=".quant-", dir=target.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.touch()
-        mode = (target if target.exists() else draft).stat().st_mode
-        yield draft
-        draft.chmod(mode & 0o7777)
-        os.replace(draft, target)

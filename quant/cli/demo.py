@@ -6,7 +6,7 @@ from argparse import Namespace
 import numpy as np
 
 import quant
-from quant._cli.commands import Outcome
+from quant.cli.outcome import Outcome
 
 
 def detector_heads() -> tuple[quant.QTensor, quant.QTensor, quant.QTensor]:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from quant._containers import Container, open_container, write_container
 from quant._params import QParams
 from quant._tensor import QTensor, TensorSpec, is_on_device, wrap
 from quant._types import Array, Tensor
 from quant._views import as_tensor, data_of
+from quant.io.containers import Container, open_container, write_container
 
 VERSION = 1
 SCALE, ZERO_POINT = "_scale", "_zero_point"

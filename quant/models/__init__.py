@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from quant._audit.graph import joins_of
-from quant._audit.onnx_graph import read_onnx
-from quant._audit.report import Audit
-from quant._audit.tflite_graph import read_tflite
-from quant._containers import suffix_of
+from quant.io.containers import suffix_of
+from quant.models.graph import joins_of
+from quant.models.onnx_graph import read_onnx
+from quant.models.report import Audit
+from quant.models.tflite_graph import read_tflite
 
 __all__ = ["Audit", "audit"]
 

@@ -4,11 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from quant._params import QParams
-from quant._table import table
 from quant._tensor import TensorSpec
+from quant.text import describe, table
 
 Shape: TypeAlias = tuple[int | None, ...] | None
 
@@ -104,16 +102,3 @@ class Audit:
         failed = sum(not node.ok for node in self.nodes)
         verdict = [REMEDY, f"FAILED: {failed} of {len(rows)} joins"] if failed else ["ok"]
         return "\n".join([*lines, "", BLIND_SPOT, *verdict])
-
-
-def describe(shape: Shape, qparams: QParams | None) -> dict[str, Any]:
-    """A tensor's shape and grid, as JSON."""
-    described: dict[str, Any] = {"shape": None if shape is None else list(shape)}
-    if qparams is not None:
-        described |= {
-            "dtype": qparams.dtype.name,
-            "scale": np.asarray(qparams.scale).tolist(),
-            "zero_point": np.asarray(qparams.zero_point).tolist(),
-            "axis": qparams.axis,
-        }
-    return described

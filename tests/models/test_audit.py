@@ -2,13 +2,13 @@
 
 import json
 
-import models
+import model_builders
 import numpy as np
 import pytest
 
 import quant
 from quant import QParams, QTensor
-from quant._cli import main
+from quant.cli import main
 
 onnx = pytest.importorskip("onnx")
 BOXES, SCORES = QParams(2.5, -128), QParams(1 / 256, -128)
@@ -30,7 +30,7 @@ def detector(is_old=False):
         ("PACK", [3, 3], [8], 0),
         ("CONCATENATION", [0, 5], [6], -2),
     ]
-    return models.tflite_model(tensors, operators, [0, 3], [6], is_old)
+    return model_builders.tflite_model(tensors, operators, [0, 3], [6], is_old)
 
 
 def assert_finds_the_collapse(path, name, capsys):
@@ -54,7 +54,7 @@ def test_tflite(tmp_path, capsys, is_old):
 
 @pytest.mark.parametrize("form", ["qdq", "qoperator"])
 def test_onnx(tmp_path, capsys, form):
-    onnx.save(models.onnx_join(HEADS, 1, BOXES, form), tmp_path / "model.onnx")
+    onnx.save(model_builders.onnx_join(HEADS, 1, BOXES, form), tmp_path / "model.onnx")
     assert_finds_the_collapse(tmp_path / "model.onnx", "head", capsys)
 
 
@@ -73,9 +73,13 @@ def test_onnx_with_dynamic_shapes_custom_operators_and_external_data(tmp_path, c
         ("QuantizeLinear", ["same", *boxes], "y", {}),
     ]
     constants = (
-        models.onnx_grid("b", BOXES) | models.onnx_grid("s", SCORES) | {"weights": np.ones(9)}
+        model_builders.onnx_grid("b", BOXES)
+        | model_builders.onnx_grid("s", SCORES)
+        | {"weights": np.ones(9)}
     )
-    model = models.onnx_model(nodes, {"x": ("i1", ["batch", 4])}, {"y": ("i1", None)}, constants)
+    model = model_builders.onnx_model(
+        nodes, {"x": ("i1", ["batch", 4])}, {"y": ("i1", None)}, constants
+    )
     path = tmp_path / "model.onnx"
     onnx.save(
         model, path, save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0
@@ -87,13 +91,16 @@ def test_onnx_with_dynamic_shapes_custom_operators_and_external_data(tmp_path, c
 
 def test_a_scale_for_each_channel_passes(tmp_path):
     kept = quant.concat(HEADS, 1, qparams="keep").qparams
-    onnx.save(models.onnx_join(HEADS, 1, kept), tmp_path / "model.onnx")
+    onnx.save(model_builders.onnx_join(HEADS, 1, kept), tmp_path / "model.onnx")
     assert quant.audit(tmp_path / "model.onnx").nodes[0].levels == 256
 
 
 @pytest.mark.parametrize("suffix", [".tflite", ".onnx"])
 def test_damaged_models(rng, tmp_path, suffix):
-    kinds = {".tflite": detector(), ".onnx": models.onnx_join(HEADS, 1, BOXES).SerializeToString()}
+    kinds = {
+        ".tflite": detector(),
+        ".onnx": model_builders.onnx_join(HEADS, 1, BOXES).SerializeToString(),
+    }
     whole, path = kinds.pop(suffix), tmp_path / f"model{suffix}"
     for content in [b"", b"text", *kinds.values(), whole[: len(whole) // 2]]:
         path.write_bytes(content)

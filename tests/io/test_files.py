@@ -86,7 +86,7 @@ def test_a_refused_or_failed_save_leaves_the_old_file(path, monkeypatch):
         raise OSError("no space")
 
     for writer in ("_write_npz", "_write_safetensors"):
-        monkeypatch.setattr(quant._containers, writer, run_out_of_space)
+        monkeypatch.setattr(quant.io.containers, writer, run_out_of_space)
     with pytest.raises(OSError, match="no space"):
         quant.save(path, {"other": CODES})
     assert_loads_as(path, {"w": CODES})

@@ -1,9 +1,0 @@
-"""Plain-text tables."""
-
-from collections.abc import Sequence
-
-
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """One line for each row, with the columns lined up."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
