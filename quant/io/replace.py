@@ -1,22 +1,128 @@
-"""Replacing a file only once its successor is complete."""
+"""Replacing a file only once its successor is complete and on the disk.
 
+Every call in `quant.io` that only POSIX has is in this file.
+"""
+
+import errno
 import os
-import tempfile
+import shutil
+import signal
+import stat
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from quant.text import printable
+
+# By default these end a process without running its `finally` blocks.
+FATAL_SIGNALS = [
+    getattr(signal, f"SIG{name}")
+    for name in ("TERM", "INT", "HUP", "QUIT", "XCPU", "ALRM", "USR1", "USR2")
+    if hasattr(signal, f"SIG{name}")
+]
+_draft_folders: set[Path] = set()
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only if the block succeeds."""
-    target = path.resolve()  # a link keeps pointing at the file
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    with tempfile.TemporaryDirectory(prefix=".quant-", dir=target.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.touch()
-        mode = (target if target.exists() else draft).stat().st_mode
-        yield draft
-        draft.chmod(mode & 0o7777)
-        os.replace(draft, target)
+def replacing(path: Path, *, is_edit: bool = False) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only if the block succeeds.
+
+    The block must raise if a write fails, as Python's files do and `ndarray.tofile` does not.
+    An edit builds on the old file, so it is refused if another program wrote that meanwhile.
+    """
+    target = Path(os.path.realpath(path))  # a link keeps pointing at the file
+    old = _replaceable(path, target)
+    # A folder, since some libraries write a temporary file of their own beside the draft.
+    folder = target.parent / f".quant-{os.urandom(6).hex()}"
+    try:
+        with _temporary(folder):
+            draft = folder / path.name
+            draft.touch()
+            new_mode = stat.S_IMODE(draft.stat().st_mode)
+            yield draft
+            with draft.open("r+b") as file:
+                if old is None:
+                    draft.chmod(new_mode)
+                else:
+                    _inherit(draft, target, old)
+                os.fsync(file.fileno())
+            if is_edit and _version(_status(target)) != _version(old):
+                raise OSError(errno.EBUSY, "Another program wrote the file meanwhile; try again")
+            os.replace(draft, target)
+    except OSError as error:
+        if error.errno and str(error.filename or folder).startswith(str(folder)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    _sync_folder(target.parent)
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except FileNotFoundError:
+        return None
+
+
+def _version(status: os.stat_result | None) -> tuple[int, int, int] | None:
+    return None if status is None else (status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def _replaceable(path: Path, target: Path) -> os.stat_result | None:
+    """The old file's status. A rename asks only the folder's permission, so ask the file's here."""
+    old, refusal = _status(path), f"cannot write {printable(str(path))}:"
+    if old is None:
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"{refusal} there is no folder {printable(str(target.parent))}")
+    elif stat.S_ISDIR(old.st_mode):
+        raise IsADirectoryError(f"{refusal} it is a folder")
+    elif not stat.S_ISREG(old.st_mode):
+        raise OSError(f"{refusal} it is not a regular file")
+    elif not (old.st_mode & 0o222 and os.access(target, os.W_OK)):  # root has access to anything
+        raise PermissionError(f"{refusal} it is read-only")
+    return old
+
+
+def _inherit(draft: Path, target: Path, old: os.stat_result) -> None:
+    """Give the draft the old file's group, owner, permissions and extended attributes."""
+    if hasattr(os, "chown"):
+        with suppress(OSError):  # only root may give a file away
+            os.chown(draft, -1, old.st_gid)
+            os.chown(draft, old.st_uid, -1)
+    shutil.copystat(target, draft)
+    os.utime(draft)
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # not every system can, and the file is in place by now
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _temporary(folder: Path) -> Iterator[None]:
+    """Makes `folder`, and removes it after the block or before a signal ends the process."""
+    may_handle = threading.current_thread() is threading.main_thread()
+    unhandled = [n for n in FATAL_SIGNALS if may_handle and signal.getsignal(n) == signal.SIG_DFL]
+    try:
+        _draft_folders.add(folder)
+        for number in unhandled:
+            signal.signal(number, _remove_drafts_and_die)
+        folder.mkdir(0o700)
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        _draft_folders.discard(folder)
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _remove_drafts_and_die(number: int, _frame: object) -> None:
+    for folder in list(_draft_folders):
+        shutil.rmtree(folder, ignore_errors=True)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    raise SystemExit(128 + number)  # a container's first process survives its own signals
