@@ -85,7 +85,7 @@ def join(rng, dtypes=CODES + FLOATS[:2], per_axis=True, view=lambda data: data):
     shape[rng.integers(len(shape))] = pick(rng, [0, 1, 3, *EDGES[: 30 - 4 * len(shape)]])
     axis = int(rng.integers(len(shape) + (op == "stack")))
     rounding, target = pick(rng, ROUNDINGS), pick(rng, dtypes)
-    if rounding in ("tflite-reference", "tflite-concat", "xnnpack"):
+    if rounding in ("tflite-reference", "tflite-concat", "xnnpack", "xnnpack-2.5"):
         target = "uint8" if rounding == "tflite-concat" else pick(rng, CODES[:2])
         own = CODES[:2] if rounding == "tflite-reference" else (target, target)
         dtypes, per_axis = own + FLOATS[:2], False

@@ -15,6 +15,7 @@ FORMULAS = {  # from codes, from floats
     "tflite-reference": ("q31_double", "div_away"),
     "tflite-concat": ("affine_away", "div_away"),
     "xnnpack": ("q8_up", "mul_even"),
+    "xnnpack-2.5": ("q15_up", "mul_even"),
 }
 
 
@@ -60,16 +61,18 @@ def from_codes(tensor, scale, formula):
     if formula == "affine_away":
         ratio = F32(tensor.scale) * (F32(1) / F32(scale))
         return away(tensor.data.astype(F32) * ratio + F32(-tensor.zero_point) * ratio)
-    if formula == "q8_up":
-        return (d * round(256 * float(F32(tensor.scale) / F32(scale))) + 128) // 256
+    if formula in ("q8_up", "q15_up"):
+        ratio = float(F32(tensor.scale) / F32(scale))
+        one = 256 if formula == "q8_up" else 2 ** min(15, 15 - math.frexp(ratio)[1])
+        return (d * round(one * ratio) + one // 2) // one
     fraction, exponent = math.frexp(tensor.scale / scale)
     multiplier = int(away(fraction * 2**31))
     if multiplier == 2**31:
         multiplier, exponent = 2**30, exponent + 1
     if exponent < -31:
         multiplier = exponent = 0
-    high = (d * 2 ** max(exponent, 0) * multiplier + 2**30) // 2**31
-    return away(high / 2 ** max(-exponent, 0))
+    high = (d.astype(object) * 2 ** max(exponent, 0) * multiplier + 2**30) // 2**31  # unbounded
+    return away(np.array(high, F64) / 2 ** max(-exponent, 0))
 
 
 def codes(tensor, qparams, rounding="onnx"):
@@ -79,7 +82,7 @@ def codes(tensor, qparams, rounding="onnx"):
         return tensor.data
     formula = FORMULAS[rounding][not is_quantized]
     with np.errstate(all="ignore"):
-        if formula in ("affine_away", "q8_up", "q31_double"):
+        if formula in ("affine_away", "q8_up", "q15_up", "q31_double"):
             result = from_codes(tensor, qparams.scale, formula) + qparams.zero_point
         else:
             result = from_real(real(tensor), *broadcast(qparams, tensor.ndim), formula)

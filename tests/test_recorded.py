@@ -10,8 +10,9 @@ from quant import QParams, QTensor
 pytestmark = pytest.mark.usefixtures("isa")
 
 
-@pytest.mark.parametrize("rounding", quant.ROUNDINGS)
+@pytest.mark.parametrize("rounding", [name for name in quant.ROUNDINGS if name != "xnnpack-2.5"])
 def test_requantize_tables(recorded, rounding):
+    """LiteRT 2.5 has no recording; `test_litert` runs it."""
     golden = dict(np.load(recorded / f"golden/requantize_{FORMULAS[rounding][0]}.npz"))
     for i, table in enumerate(golden["table"]):
         codes = np.sort(np.arange(256).astype(golden["in_dtype"][i]))

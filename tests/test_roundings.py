@@ -1,11 +1,13 @@
 """The rounding rules: worked examples, their limits, and the live runtimes."""
 
 import itertools
+from importlib.metadata import version
 
 import draw
 import model_builders
 import numpy as np
 import pytest
+import reference
 from reference import assert_same
 
 import quant
@@ -22,9 +24,10 @@ def test_ties():
 
 EXAMPLE_GRID = QParams(0.6, 101, "uint8")
 EXAMPLES = [  # a code, its scale and zero point; what each of ROUNDINGS makes of it
-    (99, 0.3, 100, (101, 100, 101, 100, 101, 100, 101)),  # -0.5 steps
-    (97, 0.3, 100, (99, 99, 99, 100, 100, 99, 100)),  # -1.5 steps
-    (70, 0.15, 100, (94, 94, 93, 94, 93, 93, 94)),  # -7.5 steps
+    (99, 0.3, 100, (101, 100, 101, 100, 101, 100, 101, 101)),  # -0.5 steps
+    (97, 0.3, 100, (99, 99, 99, 100, 100, 99, 100, 100)),  # -1.5 steps
+    (70, 0.15, 100, (94, 94, 93, 94, 93, 93, 94, 94)),  # -7.5 steps
+    (243, 0.06, 100, (115, 115, 115, 115, 115, 115, 116, 115)),  # 14.3 steps
 ]
 
 
@@ -48,6 +51,9 @@ def test_worked_examples_tell_every_rule_apart():
         ("xnnpack", QTensor(np.uint8([1]), 1), QParams(2), "same dtype"),
         ("xnnpack", QTensor(np.int8([1]), 1), QParams(257), "ratio"),
         ("xnnpack", QTensor(np.int8([1]), 129), QParams(1), "ratio"),
+        ("xnnpack-2.5", QTensor(np.uint8([1]), 1), QParams(2), "same dtype"),
+        ("xnnpack-2.5", QTensor(np.int8([1]), 1), QParams(257), "ratio"),
+        ("xnnpack-2.5", QTensor(np.int8([1]), 128.0001), QParams(1), r"not 128\.0001"),
     ],
 )
 def test_conversions_outside_a_rule_are_refused(rounding, tensor, grid, needed):
@@ -98,6 +104,26 @@ def test_pytorch(rng, dtype):
         assert_same(quant.quantize(x, grid, rounding=rounding), theirs.int_repr().numpy())
 
 
+def litert(described, operators, arrays, result, resolver="AUTO"):
+    """What LiteRT leaves in the tensor `result`, when the first tensors hold `arrays`."""
+    module = pytest.importorskip("ai_edge_litert.interpreter")
+    model = model_builders.tflite_model(described, operators, list(range(len(arrays))), [result])
+    interpreter = module.Interpreter(
+        model_content=model, experimental_op_resolver_type=module.OpResolverType[resolver]
+    )
+    interpreter.allocate_tensors()
+    for index, array in enumerate(arrays):
+        interpreter.set_tensor(index, array)
+    interpreter.invoke()
+    return quant.from_litert(interpreter.get_tensor(result), interpreter.get_output_details()[0])
+
+
+def installed_xnnpack():
+    pytest.importorskip("ai_edge_litert")
+    release = tuple(map(int, version("ai-edge-litert").split(".")[:2]))
+    return "xnnpack" if release < (2, 5) else "xnnpack-2.5"
+
+
 @pytest.mark.parametrize(
     ("rounding", "dtype", "resolver"),
     [
@@ -109,7 +135,7 @@ def test_pytorch(rng, dtype):
     ],
 )
 def test_litert(rng, rounding, dtype, resolver):
-    litert = pytest.importorskip("ai_edge_litert.interpreter")
+    rounding = installed_xnnpack() if rounding == "xnnpack" else rounding
     for tensors, grid in joins(rng, dtype):
         described = [(tensor.shape, tensor.qparams) for tensor in tensors] + [((1, 512), grid)]
         operators = [("CONCATENATION", [0, 1], [2], 1)]
@@ -117,14 +143,28 @@ def test_litert(rng, rounding, dtype, resolver):
             described += [((1, 256), grid)] * 2
             operators = [("QUANTIZE", [i], [i + 3], None) for i in (0, 1)]
             operators.append(("CONCATENATION", [3, 4], [2], 1))
-        interpreter = litert.Interpreter(
-            model_content=model_builders.tflite_model(described, operators, [0, 1], [2]),
-            experimental_op_resolver_type=litert.OpResolverType[resolver],
-        )
-        interpreter.allocate_tensors()
-        for index, tensor in enumerate(tensors):
-            interpreter.set_tensor(index, tensor.data)
-        interpreter.invoke()
-        theirs = quant.from_litert(interpreter.get_tensor(2), interpreter.get_output_details()[0])
+        theirs = litert(described, operators, [tensor.data for tensor in tensors], 2, resolver)
         assert theirs.qparams == grid
         assert_same(quant.concat(tensors, 1, qparams=grid, rounding=rounding), theirs.data)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_xnnpack_at_every_ratio_and_from_floats(rng, dtype):
+    codes, rounding = np.arange(256).astype(dtype), installed_xnnpack()
+    for ratio in [2.0**-8, 1, 2.0**7, *2 ** rng.uniform(-8, 7, 40)]:
+        grid = draw.grid(rng, dtype)
+        tensor = QTensor(codes, grid.scale * ratio, draw.array(rng, (), dtype))
+        ties = np.float32((np.arange(-128, 128) + 0.5) * grid.scale)
+        for source, own in [(tensor, tensor.qparams), (ties, None)]:
+            data = ties if own is None else codes
+            theirs = litert(
+                [((256,), own), ((256,), grid)], [("QUANTIZE", [0], [1], None)], [data], 1
+            )
+            assert_same(quant.concat([source], qparams=grid, rounding=rounding), theirs.data)
+
+
+def test_q31_at_extreme_ratios():
+    for power in range(-60, 61, 3):
+        tensor, grid = QTensor(np.arange(256).astype(np.int8), 1.3 * 2.0**power, 5), QParams(1, -3)
+        expected = reference.codes(tensor, grid, "tflite-reference")
+        assert_same(quant.requantize(tensor, grid, rounding="tflite-reference"), expected)

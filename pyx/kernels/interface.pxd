@@ -11,7 +11,7 @@ cdef enum Type:
 
 # docs/arithmetic.md defines these.
 cdef enum Formula:
-    DIV_EVEN, DIV_AWAY, MUL_EVEN, ZP_FMA_EVEN, AFFINE_AWAY, Q31_DOUBLE, Q8_UP
+    DIV_EVEN, DIV_AWAY, MUL_EVEN, ZP_FMA_EVEN, AFFINE_AWAY, Q31_DOUBLE, Q8_UP, Q15_UP
 
 cdef enum Route:
     COPY  # the bytes as they are

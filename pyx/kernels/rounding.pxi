@@ -52,7 +52,8 @@ cdef void rescale_codes(const Conversion* conversion, float* d, int count) noexc
     elif conversion.formula == Q31_DOUBLE:
         q31_double(d, count, <double>conversion.source.scale / conversion.target.scale)
     else:
-        q8_up(d, count, conversion.source.scale / conversion.target.scale)
+        fixed_point_up(d, count, conversion.source.scale / conversion.target.scale,
+                       conversion.formula)
 
 
 cdef void affine(float* d, int count, float scale, float zero, float target_scale) noexcept nogil:
@@ -79,8 +80,10 @@ cdef void q31_double(float* d, int count, double ratio) noexcept nogil:
         d[i] = magnitude if high > 0 else -magnitude
 
 
-cdef void q8_up(float* d, int count, float ratio) noexcept nogil:
-    cdef int32_t multiplier = <int32_t>rintf(256 * ratio)
-    cdef int i
+cdef void fixed_point_up(float* d, int count, float ratio, Formula formula) noexcept nogil:
+    cdef int exponent, i
+    frexp(ratio, &exponent)
+    cdef int bits = 8 if formula == Q8_UP else 15 - max(exponent, 0)
+    cdef int32_t multiplier = <int32_t>rintf((1 << bits) * ratio)
     for i in range(count):
-        d[i] = (<int32_t>d[i] * multiplier + 128) >> 8
+        d[i] = (<int32_t>d[i] * multiplier + (1 << bits - 1)) >> bits

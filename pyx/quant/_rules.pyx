@@ -4,8 +4,8 @@ from libc.float cimport FLT_MIN
 from libc.math cimport INFINITY
 
 from kernels.interface cimport (
-    AFFINE_AWAY, DIV_AWAY, DIV_EVEN, MUL_EVEN, Q8_UP, Q31_DOUBLE, UINT8, ZP_FMA_EVEN, is_code,
-    size_of,
+    AFFINE_AWAY, DIV_AWAY, DIV_EVEN, MUL_EVEN, Q8_UP, Q15_UP, Q31_DOUBLE, UINT8, ZP_FMA_EVEN,
+    is_code, size_of,
 )
 from quant._params cimport dtype_of
 
@@ -47,10 +47,11 @@ cdef str unmet_limit(Rule rule, const Conversion* c):
         return "the same dtype on both sides"
     if from_codes and not rule.lowest_ratio <= ratio <= rule.highest_ratio:
         return (f"a ratio of input to output scale from {rule.lowest_ratio:g} to "
-                f"{rule.highest_ratio:g}, not {ratio:g}")
+                f"{rule.highest_ratio:g}, not {ratio:.9g}")
     return None
 
 
+cdef tuple XNNPACK_RATIOS = (2 ** -8.0, 2 ** 7)
 cdef dict RULES = {(<Rule>rule).name: rule for rule in [
     Rule("onnx", DIV_EVEN, DIV_EVEN),
     Rule("armnn", DIV_AWAY, DIV_AWAY),
@@ -58,7 +59,8 @@ cdef dict RULES = {(<Rule>rule).name: rule for rule in [
     Rule("torch-2.13", ZP_FMA_EVEN, ZP_FMA_EVEN),
     Rule("tflite-reference", Q31_DOUBLE, DIV_AWAY, is_8_bit=True),
     Rule("tflite-concat", AFFINE_AWAY, DIV_AWAY, is_8_bit=True, is_uint8=True),
-    Rule("xnnpack", Q8_UP, MUL_EVEN, is_8_bit=True, keeps_type=True, ratios=(2 ** -8.0, 2 ** 7)),
+    Rule("xnnpack", Q8_UP, MUL_EVEN, is_8_bit=True, keeps_type=True, ratios=XNNPACK_RATIOS),
+    Rule("xnnpack-2.5", Q15_UP, MUL_EVEN, is_8_bit=True, keeps_type=True, ratios=XNNPACK_RATIOS),
 ]}
 cdef Rule DEFAULT = RULES["onnx"]
 ROUNDINGS = tuple(RULES)
@@ -75,4 +77,4 @@ cdef Rule find_rule(object name):
 
 cdef str formula_name(Formula formula):
     return ("div_even", "div_away", "mul_even", "zp_fma_even", "affine_away", "q31_double",
-            "q8_up")[formula]
+            "q8_up", "q15_up")[formula]
