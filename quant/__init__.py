@@ -5,7 +5,7 @@ import pkgutil
 # In a checkout this folder shadows the installed package, which has the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from quant import _blocks, _compare, _numpy_functions, _views  # noqa: F401
+from quant import _blocks, _compare, _numpy_functions, _values, _views  # noqa: F401
 from quant._collapse import PrecisionLossError
 from quant._grids import shared_qparams
 from quant._join import concat, dequantize, quantize, requantize, stack

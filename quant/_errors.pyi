@@ -8,6 +8,8 @@ class Tally:
     changed: int
     clipped: int
     zeroed: int
+    survived: int
+    strayed: int
     def add(
         self, given: Tensor, result: Tensor, reference: Tensor | None, tolerance: float
     ) -> int: ...

@@ -15,8 +15,10 @@ def _words(path: Path) -> list[bytes]:
         return []
 
 
-def usable_cpus() -> int:
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+def usable_cpus(allowed: int = 0) -> int:
+    """How many of the `allowed` CPUs, or else of this thread's, the process may keep busy."""
+    if not allowed:
+        allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(allowed, cpu_quota() or allowed)
 
 

@@ -1,5 +1,6 @@
 """NumPy's functions on QTensors: the joins are ours, and the rest see the real values."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,10 @@ JOINS: dict[Any, Callable[..., Any]] = {np.concatenate: concat, np.stack: stack}
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if function in JOINS:
         return _join(JOINS[function], *args, **kwargs)
-    return function(*_real(args), **{name: _real(value) for name, value in kwargs.items()})
+    # Unwrapped, it does not come back here for QTensors in a container of another kind.
+    return inspect.unwrap(function)(
+        *_real(args), **{name: _real(value) for name, value in kwargs.items()}
+    )
 
 
 def _join(

@@ -11,6 +11,7 @@ class Step(NamedTuple):
     target: Any
     formula: Any
     table: bytes | None
+    may_overflow: bool | None
 
 class Recipe:
     shape: tuple[int, ...]

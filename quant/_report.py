@@ -1,11 +1,12 @@
 """What `validate` found."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from quant._collapse import as_keyword
 from quant._compare import reproduces
 from quant._plot import plot
 from quant._rules import ROUNDINGS
@@ -15,12 +16,13 @@ from quant.text import table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Status = Literal["wrong", "collapsed", "clipped", "rounded", "exact"]
+Status = Literal["wrong", "collapsed", "upstream", "clipped", "rounded", "exact"]
 
 REMEDIES = {
     "wrong": "not the join of these: check their order, the axis and the grids",
-    "collapsed": 'too few levels: use a wider dtype, or qparams="keep" on QTensors',
-    "clipped": "values lie outside the grid: widen it, as shared_qparams(inputs) does",
+    "collapsed": "too few levels: use a wider dtype, or {keep} on QTensors",
+    "upstream": "the join is right, but this input was already off the reference",
+    "clipped": "values lie outside the grid: widen it, as {shared} does",
 }
 
 
@@ -83,7 +85,9 @@ class Report:
         first_wrong = None if self.first_wrong is None else list(self.first_wrong)
         return {"ok": self.ok, "first_wrong": first_wrong, "inputs": rows}
 
-    def __str__(self) -> str:
+    def explain(self, spell: Callable[[str, str], str] = as_keyword) -> str:
+        """The table, with each option in a remedy written as `spell(keyword, value)` writes it."""
+        options = {value: spell("qparams", value) for value in ("keep", "shared")}
         header = ["input", "status", "levels", "max error", "steps", "SQNR dB", "clipped", "zeroed"]
         cells = [
             [
@@ -101,14 +105,17 @@ class Report:
         title, *rows = table([header, *cells])
         lines = [title]
         for line, row in zip(rows, self.inputs, strict=True):
-            lines += [line] if row.ok else [line, f"       -> {REMEDIES[row.status]}"]
+            lines += (
+                [line] if row.ok else [line, f"       -> {REMEDIES[row.status].format(**options)}"]
+            )
         failed = sum(not row.ok for row in self.inputs)
         verdict = f"FAILED: {failed} of {len(rows)} inputs" if failed else "ok"
         if self.first_wrong is not None:
             verdict += f"; the first wrong value is at {self.first_wrong}"
         return "\n".join([*lines, verdict])
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return self.explain()
 
 
 def _finite(value: Any) -> Any:

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from quant._collapse import judge
-from quant._compare import compare
+from quant._compare import compare, has_many_values
 from quant._report import InputReport, Report, Status
 from quant._tensor import QTensor, find_axis, is_on_device
 from quant._types import Tensor
-from quant._views import as_tensor, data_of
+from quant._views import as_tensor, data_of, simplest
+
+TOLERANCE = 0.999  # steps: a code that is off by one is wrong
 
 
 def validate(
@@ -18,7 +20,7 @@ def validate(
     axis: int | str = 0,
     *,
     reference: Iterable[Any] | None = None,
-    tolerance: float = 1.0,
+    tolerance: float = TOLERANCE,
 ) -> Report:
     """Compare `result` with the join of the inputs' real values, input by input.
 
@@ -117,16 +119,17 @@ def _check_input(
     tensor: Tensor, part: Tensor, original: Tensor | None, tolerance: float
 ) -> tuple[InputReport, tuple[int, ...] | None]:
     tally, first_wrong = compare(tensor, part, original, tolerance)
-    if isinstance(part, QTensor):
-        levels, too_few = judge(tensor, part.qparams)
-    else:
-        levels = 256.0**tensor.dtype.itemsize if isinstance(tensor, QTensor) else math.inf
-        too_few = False
+    levels, too_few = _levels(tensor, part, original)
+    has_vanished = tally.zeroed and not tally.survived
     status: Status
     if first_wrong is not None:
         status = "wrong"
-    elif too_few and tally.changed:
+    elif (too_few and tally.changed) or (
+        has_vanished and has_many_values(tensor if original is None else original)
+    ):
         status = "collapsed"
+    elif tally.strayed:
+        status = "upstream"
     elif tally.clipped:
         status = "clipped"
     else:
@@ -141,6 +144,21 @@ def _check_input(
         levels,
     )
     return row, first_wrong
+
+
+def _levels(tensor: Tensor, part: Tensor, original: Tensor | None) -> tuple[float, bool]:
+    """The input's levels, or the reference's on either grid if those are too few."""
+    if isinstance(part, QTensor):
+        found = judge(tensor, part.qparams)
+    else:
+        found = 256.0**tensor.dtype.itemsize if isinstance(tensor, QTensor) else math.inf, False
+    if original is None:
+        return found
+    grids = [
+        simplest(held, held.axis).qparams for held in (tensor, part) if isinstance(held, QTensor)
+    ]
+    judged = [found, *(judge(original, grid) for grid in grids)]
+    return min((pair for pair in judged if pair[1]), default=found)
 
 
 def _decibels(signal: float, noise: float) -> float:

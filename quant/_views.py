@@ -9,7 +9,7 @@ import numpy as np
 
 from quant._join import quantize, requantize
 from quant._params import QParams
-from quant._tensor import QTensor, as_array, find_axis, wrap
+from quant._tensor import QTensor, as_array, find_axis, is_on_device, wrap
 from quant._types import Array, Tensor
 
 
@@ -33,9 +33,9 @@ def channels(qparams: QParams, which: Any, axis: int | None) -> QParams:
 
 
 def select(tensor: QTensor, key: Any) -> QTensor:
-    items = [_basic_index(item) for item in (key if isinstance(key, tuple) else (key,))]
-    if ... not in items:
-        items.append(...)  # keeps a single element a view
+    items = _index_items(key)
+    if _has_arrays(items):
+        return _gather(tensor, items)
     data = tensor.data[tuple(items)]
     qparams, layout = tensor.qparams, tensor.layout
     if qparams.axis is None and layout is None:
@@ -54,20 +54,92 @@ def select(tensor: QTensor, key: Any) -> QTensor:
     return wrap(data, qparams, "".join(kept) or None)
 
 
-def _basic_index(item: Any) -> Any:
-    if item is None or item is ... or isinstance(item, slice):
+def _index_items(key: Any) -> list[Any]:
+    """A key's integers, slices, Nones and arrays, with an ellipsis to keep one element a view."""
+    items = [_index_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    return items if any(item is ... for item in items) else [*items, ...]
+
+
+def _index_item(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice) or type(item) is int:
         return item
-    if isinstance(item, bool | np.bool_) or np.ndim(item) or not hasattr(item, "__index__"):
+    array = np.asarray(item)
+    if array.size == 0 and not isinstance(item, np.ndarray):
+        return array.astype(np.intp)
+    if array.dtype.kind not in "biu" and not hasattr(item, "__index__"):
         raise TypeError(
-            f"a QTensor is indexed by integers, slices, None and ..., not {type(item).__name__}"
+            "a QTensor is indexed by integers, slices, None, ..., index arrays and masks, "
+            f"not {type(item).__name__}"
         )
-    return operator.index(item)
+    return array if array.ndim or array.dtype == bool else operator.index(item)
 
 
-def assign(target: QTensor, value: Any) -> None:
-    """Write real values, broadcast as NumPy would, onto the target's grid."""
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype.kind == "b"
+
+
+def _has_arrays(items: list[Any]) -> bool:
+    return any(isinstance(item, np.ndarray) for item in items)
+
+
+def _gather(tensor: QTensor, items: list[Any]) -> QTensor:
+    """A copy, in which each value keeps its own parameters."""
+    if is_on_device(tensor.data):
+        raise TypeError("a device tensor takes no index arrays; fetch it with quant.opencl.to_host")
+    data, qparams = tensor.data[tuple(items)], tensor.qparams
+    if qparams.axis is None:
+        return wrap(data, qparams)
+    picked = _picked_channels(tensor, items)
+    scale, zero_point = qparams.scale[picked], qparams.zero_point[picked]
+    if data.size == 0:
+        return wrap(data, QParams(1, 0, qparams.dtype))
+    varying = [
+        axis
+        for axis in range(data.ndim)
+        if np.ptp(scale, axis).any() or np.ptp(zero_point, axis).any()
+    ]
+    if len(varying) > 1:
+        raise ValueError(
+            f"the picked values have different scales along the axes {varying}, which no grid "
+            "can say; index the result of dequantize() instead"
+        )
+    line = tuple(slice(None) if axis in varying else 0 for axis in range(data.ndim))
+    return wrap(data, channels(qparams, picked[line], varying[0] if varying else None))
+
+
+def _picked_channels(tensor: QTensor, items: list[Any]) -> Array:
+    """The channel of each picked value, with length 1 on the axes that were only sliced."""
+    widths = [
+        item.ndim if _is_mask(item) else item is not None and item is not ... for item in items
+    ]
+    numbers = along_axis(np.arange(len(tensor.scale)), tensor.axis, tensor.ndim)
+    shape, key, axis = [1] * (tensor.ndim - numbers.ndim) + list(numbers.shape), [], 0
+    for item, width in zip(items, widths, strict=True):
+        if not isinstance(item, slice):
+            shape[axis : axis + width] = tensor.shape[axis : axis + width]
+        key.append(slice(None) if isinstance(item, slice) and axis != tensor.axis else item)
+        axis += tensor.ndim - sum(widths) if item is ... else width
+    return np.broadcast_to(numbers, shape)[tuple(key)]
+
+
+def copy(tensor: QTensor) -> QTensor:
+    data = tensor.data.copy() if is_on_device(tensor.data) else np.array(tensor.data, order="C")
+    return wrap(data, tensor.qparams, tensor.layout)
+
+
+def assign(tensor: QTensor, key: Any, value: Any) -> None:
+    """Write real values, broadcast as NumPy would, onto the tensor's grid."""
+    items, target = _index_items(key), select(tensor, key)
+    _fill(target, value)
+    if _has_arrays(items):  # the target was a copy
+        tensor.data[tuple(items)] = target.data
+
+
+def _fill(target: QTensor, value: Any) -> None:
     if not isinstance(value, QTensor):
-        values = np.asarray(value, float) if isinstance(value, int | list) else as_array(value)
+        values = as_array(value)
+        if isinstance(value, int | list | tuple):
+            values = values.astype(float)
         if values.shape != target.shape:
             values = np.broadcast_to(values, target.shape)
         quantize(values, out=target)
@@ -124,14 +196,14 @@ def split(t: Any, sizes: Iterable[int], axis: int | str = 0) -> tuple[Any, ...]:
         )
     before, parts, start = (slice(None),) * index, [], 0
     for length in lengths:
-        parts.append(_simplest(tensor[(*before, slice(start, start + length))], index))
+        parts.append(simplest(tensor[(*before, slice(start, start + length))], index))
         start += length
     return tuple(parts)
 
 
-def _simplest(part: Tensor, axis: int) -> Tensor:
+def simplest(part: Any, axis: int | None) -> Any:
     """A part whose channels along `axis` all agree gets its per-tensor grid back."""
-    if not isinstance(part, QTensor) or part.axis != axis or part.shape[axis] == 0:
+    if not isinstance(part, QTensor) or axis is None or part.axis != axis or not part.shape[axis]:
         return part
     if np.ptp(part.scale) or np.ptp(part.zero_point):
         return part

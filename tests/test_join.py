@@ -224,3 +224,41 @@ def test_calls_keep_no_references():
         quant.concat(tensors, out=out)
         quant.plan_concat(tensors, dtype="float32")(tensors)
     assert [sys.getrefcount(item) for item in watched] == before
+
+
+@pytest.mark.usefixtures("isa", "three_threads")
+@pytest.mark.parametrize("size", [1, 70, 200_000])
+def test_a_cast_that_overflows_warns_as_numpys_does(size):
+    x = np.full(size, 65519, np.float32)
+    x[::3] = np.inf
+    with np.errstate(over="raise"):
+        assert_same(quant.concat([x], dtype="float16"), x.astype(np.float16))
+        assert not QTensor(np.full(size, 9, np.int8), 1e37, 9).dequantize().any()
+    x[-1] = -1e6
+    codes = np.full((1, size), -100, np.int8)
+    for tensor, dtype in [
+        (x, "float16"),
+        (QTensor(codes, [1e3], axis=0), "float16"),
+        (QTensor(codes, 1e37), "float32"),
+        (QTensor(codes, 1e37), "float64"),
+    ]:
+        with pytest.warns(RuntimeWarning, match="overflow encountered in cast"):
+            assert quant.concat([tensor], dtype=dtype).flat[-1] == -np.inf
+        with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+            quant.concat([tensor], dtype=dtype)
+
+
+def test_nan_does_not_cost_an_input_that_lies_in_out():
+    out = QTensor(np.arange(8, dtype=np.int8), 1)
+    with pytest.raises(ValueError, match="input 1 holds NaN"):
+        quant.concat([QTensor(out.data[:4], 0.5), np.float32([1, 2, 3, np.nan])], out=out)
+    assert out.data.tolist() == list(range(8))
+
+
+def test_a_tensor_that_requires_grad():
+    torch = pytest.importorskip("torch")
+    weight = torch.nn.Parameter(torch.tensor([0.0, 2.55]))
+    codes = quant.quantize(weight, dtype="uint8")
+    assert codes.data.tolist() == [0, 255] and quant.validate([weight], codes).ok
+    codes[...] = weight.flip(0)
+    assert codes.data.tolist() == [255, 0]

@@ -175,3 +175,51 @@ def test_a_missing_driver_is_a_clear_error():
     environment = {"PYOPENCL_CTX": "no such platform", "PYTHONPATH": os.pathsep.join(sys.path)}
     run = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert b"no OpenCL device was found" in run.stderr.splitlines()[-1]
+
+
+def test_values_that_all_become_zero_are_refused():
+    wide = to_device(QTensor(np.int8([-128, 127]), 20 / 255, -128))
+    corner = to_device(QTensor(np.arange(-128, -120, dtype=np.int8), 1 / 256, -128))
+    assert quant.concat([wide, corner[:7]]).qparams == wide.qparams
+    with pytest.raises(quant.PrecisionLossError, match="all its values to zero"):
+        quant.concat([wide, corner])
+
+
+def test_a_cast_that_overflows_warns():
+    with np.errstate(over="raise"):
+        quant.concat([to_device(np.float32([65519, np.inf]))], dtype="float16")
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        quant.concat([to_device(np.float32([1e6]))], dtype="float16")
+
+
+@pytest.fixture
+def unordered(queue, device):
+    if "Oclgrind" in device.name:
+        pytest.skip("Oclgrind runs commands in order")
+    out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    return cl.CommandQueue(queue.context, properties=out_of_order)
+
+
+def test_overlapping_inputs_on_an_out_of_order_queue(rng, unordered):
+    host = draw.array(rng, (64, 20_000), "int8")
+    for _ in range(10):
+        out = to_device(host, unordered)
+        quant.concat([out[row : row + 1] for row in reversed(range(64))], out=out)
+        assert_same(to_host(out), host[::-1])
+
+
+def test_a_write_waits_for_pending_reads(queue, unordered):
+    gate = cl.UserEvent(queue.context)
+    a, late, other = (to_device(np.full(99, value, np.int8), unordered) for value in (1, 2, 3))
+    late.add_event(cl.enqueue_marker(unordered, wait_for=[gate]))
+    pending = [quant.concat([a, late]) for _ in range(20)]
+    quant.concat([other], out=a)
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    assert all(to_host(result).tolist() == [1] * 99 + [2] * 99 for result in pending)
+    assert (to_host(a) == 3).all()
+
+
+def test_a_kernels_own_work_group_limit_is_respected(rng, device, monkeypatch):
+    monkeypatch.setattr(device, "group_size", 1 << 30)
+    monkeypatch.setattr(device, "group_limits", dict.fromkeys(device.group_limits, 8))
+    check(draw.rows(rng, 9, [50, 3]))

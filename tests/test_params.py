@@ -122,3 +122,29 @@ def test_quantize_chooses_a_grid(rng):
     assert quant.quantize(np.zeros((0, 3)), axis=1).shape == (0, 3)
     with pytest.raises(ValueError, match="infinity"):
         quant.quantize([1, np.inf])
+
+
+@pytest.mark.parametrize("axis", [None, 0])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_zero_points_of_zero_stay_zero_in_int16(dtype, axis):
+    codes = np.arange(256).astype(dtype).reshape(2, 128)
+    tensors = [QTensor(codes, scale, axis=axis) for scale in (0.3, 0.001)]
+    result = quant.concat(tensors, 1, dtype="int16")
+    assert not np.any(result.zero_point) and quant.validate(tensors, result, 1).ok
+    assert not np.any(quant.shared_qparams(tensors, "int16", observed=True).zero_point)
+
+
+def test_a_refused_zero_point_is_shown_as_given():
+    for zero_point in (127.99999, 1234567):
+        with pytest.raises(ValueError, match=f"zero_point is {zero_point};"):
+            QParams(1, zero_point, "uint8")
+
+
+def test_options_that_contradict_a_given_grid():
+    x, grid = np.ones((2, 2), np.float32), QParams(0.5, 3)
+    for options in ({"dtype": "uint8"}, {"axis": 0}, {"symmetric": True}):
+        for given in ({"qparams": grid}, {"out": QTensor(np.int8(x), 0.5, 3)}):
+            with pytest.raises(ValueError, match="but the grid is"):
+                quant.quantize(x, **given, **options)
+    agreeing = quant.quantize(x, QParams([1, 1], axis=-1), dtype="int8", axis=1, symmetric=True)
+    assert agreeing.data.all()

@@ -107,3 +107,10 @@ def test_alignment_pads_rows_with_zero(rng, axis, qparams):
     assert (padding == (0 if result.axis == 1 else np.reshape(result.zero_point, (-1, 1)))).all()
     with pytest.raises(ValueError, match="alignment"):
         quant.plan_concat(tensors, alignment=0)
+
+
+@pytest.mark.parametrize("alignment", [4, 64, 4096])
+def test_aligned_storage_starts_on_a_boundary(alignment):
+    plans = [quant.plan_concat([spec(rows, 3)], alignment=alignment) for rows in range(1, 20)]
+    results = [plan.empty() for plan in plans]
+    assert {result.data.ctypes.data % max(alignment, 64) for result in results} == {0}

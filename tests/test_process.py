@@ -1,6 +1,8 @@
 """Threads, forks, memory and imports, each in a process of its own."""
 
 import os
+import platform
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -8,7 +10,7 @@ import textwrap
 import pytest
 
 import quant
-from quant import _host, _threads
+from quant import _host, _isa, _threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 LARGE_JOIN = """
@@ -190,3 +192,57 @@ def test_a_result_beyond_four_gigabytes():
         print(result.size > 1 << 32, *result[-1, -3:], (result[:, -1] == 2).all())
     """
     assert run(script) == ["True", "1", "1", "2", "True"]
+
+
+@linux
+def test_pytorch_runs_in_a_child_forked_after_a_large_join():
+    pytest.importorskip("torch")
+    script = """
+        import os, signal, torch
+        digest, threads = large_join()
+        if os.fork() == 0:
+            signal.alarm(30)
+            torch.ones(1 << 22).add_(1)
+            os._exit(0)
+        print(os.wait()[1], large_join() == (digest, threads))
+    """
+    assert run(script) == ["0", "True"]
+
+
+@linux
+@pytest.mark.parametrize("variables", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
+def test_bound_threads_are_all_used(variables):
+    show = "import quant; print(quant.get_num_threads())"
+    assert run(show, **variables) == run(show)
+    assert run(show, OMP_PLACES=f"{{{min(os.sched_getaffinity(0))}}}") == ["1"]
+
+
+@linux
+def test_a_freed_result_gives_its_memory_back():
+    script = """
+        import resource, numpy as np, quant
+        quant.set_num_threads(1)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 1_400_000_000, -1))
+        for count in (20, 21, 22, 100):
+            quant.concat([np.zeros(10**7, np.int8)] * count)
+        print(np.empty(10**9, np.int8).size)
+    """
+    assert run(script) == [str(10**9)]
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="emulates an x86 CPU"
+)
+@pytest.mark.parametrize("missing", ["", ",-f16c", ",-fma"])
+def test_kernels_need_every_feature_that_they_were_compiled_for(missing):
+    # The module is loaded alone, as NumPy's own libraries may need the missing feature.
+    script = f"""
+        import importlib.util, sys, types
+        sys.modules["quant"] = types.ModuleType("quant")
+        sys.modules["quant"].__path__ = {list(quant.__path__)!r}
+        print(importlib.import_module({_isa.__name__!r}).AVAILABLE[0])
+    """
+    command = ["qemu-x86_64", "-cpu", f"Haswell{missing}", sys.executable, "-c"]
+    done = subprocess.run([*command, textwrap.dedent(script)], capture_output=True, text=True)
+    assert done.stdout.split() == ["portable" if missing else "avx2"], done.stderr

@@ -1,6 +1,9 @@
 """QTensor as an array."""
 
+import collections
+import operator
 import pickle
+import tracemalloc
 
 import draw
 import numpy as np
@@ -68,7 +71,7 @@ def test_indexing_keeps_the_values(rng, image):
     assert (image[0].layout, image[0].axis) == ("CHW", 0)
     assert (image[:, 1].layout, image[:, 1].axis) == ("NHW", None)
     assert image[1, 2, 3, 4].shape == () and len(list(image)) == 2
-    for key in ([0, 1], np.array([True, False]), True, 0.5):
+    for key in (0.5, "C", [0.5], image):
         with pytest.raises(TypeError, match="integers, slices"):
             image[key]
     with pytest.raises(IndexError):
@@ -134,3 +137,109 @@ def test_numpy_functions(image):
         np.copyto(image, 0)
     with pytest.raises(ValueError, match="need a copy"):
         np.asarray(image, copy=False)
+
+
+def test_numpy_functions_on_any_container(image):
+    expected = np.vstack([reference.real(image)] * 2)
+    for container in (collections.deque, collections.UserList):
+        assert_same(np.vstack(container([image, image])), expected)
+
+
+COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
+
+
+@pytest.mark.parametrize("axis", [None, 1])
+@pytest.mark.parametrize("dtype", draw.CODES)
+def test_comparisons_are_those_of_the_real_values(rng, dtype, axis):
+    for shape in [(2, 3), (7000, 10)]:
+        tensor = draw.tensor(rng, shape, dtype, axis, lambda data: draw.scattered(rng, data))
+        values = reference.real(tensor)
+        some = values[0, 0]
+        numbers = [0, 0.25, some, float(some) + 1e-12, np.float64(some) + 1e-12, np.array(some)]
+        ends = [values.min(), values.max(), -1e9, np.inf, np.nan, np.float16(1), np.int64(-1), True]
+        for other in [*numbers, *ends, values[0], tensor[::-1]]:
+            real = reference.real(other) if isinstance(other, QTensor) else other
+            for test in COMPARISONS:
+                assert_same(test(tensor, other), test(values, real))
+                assert_same(test(other, tensor), test(real, values))
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(tensor)
+
+
+def test_a_threshold_makes_no_float_copy(rng):
+    scores = draw.tensor(rng, (8400, 81), "int8")
+    tracemalloc.start()
+    assert (scores > 0.25).shape == scores.shape
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * scores.size
+
+
+def test_scalars(image):
+    values, zero = reference.real(image), QTensor(np.int8([5]), 1, 5)
+    assert not zero and QTensor(np.int8(0), 1, 5) and 0 in zero and 1 not in zero
+    assert float(image[1, 2, 3, 4]) == image[1, 2, 3, 4].item() == values[1, 2, 3, 4]
+    for index in [(7,), (-1,), (1, 2, 0, -1), ((0, 1, 2, 3),)]:
+        assert image.item(*index) == values.item(*index)
+    for call in (bool, QTensor.item):
+        with pytest.raises(ValueError, match=r"more than one|size 1"):
+            call(image)
+
+
+@pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax"])
+def test_extremes(image, name):
+    for tensor in (image, image[:, 1]):
+        for axis in (None, 0, 1, -1):
+            expected = getattr(reference.real(tensor), name)(axis)
+            assert type(getattr(tensor, name)(axis)) is type(expected)
+            assert_same(getattr(tensor, name)(axis=axis), expected)
+
+
+def test_t_and_copy(image):
+    assert_same(image.T.dequantize(), reference.real(image).T)
+    copy = image.copy()
+    assert (copy.qparams, copy.layout) == (image.qparams, "NCHW")
+    assert (copy == image).all() and not np.shares_memory(copy.data, image.data)
+
+
+def random_array_key(rng, shape):
+    key = [
+        draw.pick(rng, [np.s_[:], np.s_[::-2], 1, list(rng.integers(-n, n, 2)), [[0], [1], [0]]])
+        for n in shape
+    ]
+    start = rng.integers(len(key) + 1)
+    if rng.random() < 0.4:
+        return (*[np.s_[:]] * start, rng.random(shape[start : start + 2]) < 0.6)
+    key[start : start + rng.integers(2)] = draw.pick(rng, [[...], [None, ...]])
+    return tuple(key)
+
+
+def test_index_arrays_and_masks_keep_each_values_parameters(rng, image):
+    values, refused = reference.real(image), 0
+    for _ in range(400):
+        key = random_array_key(rng, image.shape)
+        try:
+            assert_same(image[key].dequantize(), values[key])
+        except ValueError as error:
+            assert "dequantize()" in str(error)
+            refused += 1
+    assert refused < 40
+    assert_same(image[image > 1].dequantize(), values[values > 1])
+    assert image[:, [2, 0]].qparams == quant.concat([image[:, 2:], image[:, :1]], 1).qparams
+    assert image[[]].shape == (0, 3, 4, 5) and not np.shares_memory(image[[0]].data, image.data)
+
+
+def test_assigning_through_a_mask(image):
+    expected = np.maximum(reference.real(image), 0)
+    image[image < 0] = 0
+    assert_same(image.dequantize(), expected)
+
+
+@pytest.mark.parametrize("shape", [(24,), (3, 8), (2, 3, 4, 1), (1, 3, 8)])
+def test_reshaping_the_codes_in_place_is_refused(shape):
+    for options in ({"scale": [1, 2, 3], "axis": 1}, {"scale": 1, "layout": "NCW"}):
+        tensor = QTensor(np.ones((2, 3, 4), np.int8), **options)
+        tensor.data.shape = shape
+        for use in (np.asarray, pickle.dumps, lambda t: t[0], lambda t: quant.validate([t], t)):
+            with pytest.raises(ValueError, match="reshaped in place"):
+                use(tensor)

@@ -123,3 +123,42 @@ def test_bad_calls():
     ]:
         with pytest.raises(error, match=message):
             quant.validate(*arguments, **options)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("dtype", draw.CODES)
+def test_codes_that_are_off_by_one_are_wrong(dtype):
+    for code in (np.iinfo(dtype).min, 1, np.iinfo(dtype).max - 1):
+        codes = np.full(5, code, dtype)
+        assert statuses([QTensor(codes, 0.1)], QTensor(codes + 1, 0.1)) == ["wrong"]
+        assert statuses([QTensor(codes, 0.1)], QTensor(codes + 1, 0.1), tolerance=1) == ["rounded"]
+
+
+def test_large_integers_that_are_off_by_one_are_wrong():
+    for numbers in (np.int32([5, 2**30]), np.int64([5, 2**60])):
+        assert statuses([numbers], numbers) == ["exact"]
+        assert quant.validate([numbers], numbers + np.int8([0, 1])).first_wrong == (1,)
+
+
+@pytest.mark.parametrize("options", [{}, {"dtype": "float32"}, {"qparams": "keep"}])
+def test_the_inputs_faults_are_told_from_the_joins(rng, options):
+    floats = [rng.uniform(10, 600, 400), rng.uniform(0, 1, 400)]
+    tensors = [quant.quantize(x, QParams(2.5, -128)) for x in floats]
+    tensors[0].data[...] += 3
+    result = quant.concat(tensors, **options)
+    report = quant.validate(tensors, result, reference=floats)
+    assert [row.status for row in report.inputs] == ["upstream", "collapsed"]
+    assert report.first_wrong is None and not report.inputs[0].ok and report.inputs[1].levels < 2
+    few = [floats[1][:20]]
+    assert statuses([tensors[1][:20]], result[400:420], reference=few) == ["collapsed"]
+    result[7] = float(result[7]) + 20
+    assert statuses(tensors, result, reference=floats) == ["wrong", "collapsed"]
+
+
+def test_matches_at_the_highest_rank():
+    codes = QTensor(np.ones((1,) * 64, np.int8), 0.5)
+    for dtype in ("int8", "float32"):
+        assert (
+            quant.validate([codes], quant.concat([codes], dtype=dtype)).matches == quant.ROUNDINGS
+        )
+    assert quant.validate([codes], QTensor(codes.data, 9), tolerance=0.1).first_wrong == (0,) * 64

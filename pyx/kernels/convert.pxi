@@ -142,21 +142,36 @@ cdef bint encode(const char* floats, Formula formula, const Params* params, int 
     return True
 
 
+cdef bint overflows(const Conversion* c, const char* floats, int count) noexcept nogil:
+    """Whether a value that was finite is too large for the float result."""
+    cdef float limit = overflow_from(c.target_type), value
+    cdef int found = 0, was_finite = is_code(c.source_type), i
+    for i in range(count):
+        memcpy(&value, floats + 4 * i, 4)
+        found |= (fabsf(value) >= limit) & (was_finite | (fabsf(value) <= FLT_MAX))
+    return found
+
+
 cdef inline bint convert_chunk(const Conversion* c, const char* source, Params* decoding,
-                               Params* encoding, int count, char* target,
-                               Access access) noexcept nogil:
-    """Convert a multiple of VEC elements."""
+                               Params* encoding, int used, char* target, Access access,
+                               bint* overflowed) noexcept nogil:
+    """Convert a multiple of VEC elements, or fewer that are padded to VEC."""
+    cdef int count = max(used, VEC)
     cdef vfloat floats[CHUNK_VECTORS]
     cdef Formula formula = c.formula
     cdef bint streams = access == STREAMED and <size_t>target % VEC == 0
     if c.target_type == FLOAT32:
         decode(source, c.source_type, decoding, count, target, streams)
+        if c.may_overflow and overflows(c, target, used):
+            overflowed[0] = True
         return True
     if works_on_codes(formula):
         decoding.scale = encoding.scale = 1
     if c.source_type != FLOAT32:
         decode(source, c.source_type, decoding, count, <char*>floats, False)
         source = <char*>floats
+    if c.may_overflow and overflows(c, source, used):
+        overflowed[0] = True
     if works_on_codes(formula):
         rescale_codes(c, <float*>floats, count)
         formula = DIV_AWAY
@@ -168,9 +183,10 @@ cdef inline Py_ssize_t left_in_channel(const Grid* grid, Py_ssize_t repeat,
     return repeat - start % repeat if grid.axis >= 0 and repeat >= LONG_CHANNEL else CHUNK
 
 
-cdef bint convert_directly(const Conversion* c, const Part* part, const char* source,
+cdef bint convert_directly(const Job* job, const Part* part, const char* source,
                            Py_ssize_t start, Py_ssize_t count, char* target,
                            Access access) noexcept nogil:
+    cdef const Conversion* c = &job.conversions[part.index]
     cdef Params decoding, encoding
     cdef char padded_source[8 * VEC]
     cdef char padded_target[8 * VEC]
@@ -193,12 +209,12 @@ cdef bint convert_directly(const Conversion* c, const Part* part, const char* so
         if piece < VEC:
             memset(padded_source, 0, sizeof(padded_source))
             memcpy(padded_source, source + at * source_size, piece * source_size)
-            is_number &= convert_chunk(c, padded_source, &decoding, &encoding, VEC, padded_target,
-                                       PLAIN)
+            is_number &= convert_chunk(c, padded_source, &decoding, &encoding, piece, padded_target,
+                                       PLAIN, job.overflowed)
             memcpy(target + at * target_size, padded_target, piece * target_size)
         else:
             is_number &= convert_chunk(c, source + at * source_size, &decoding, &encoding, piece,
-                                       target + at * target_size, access)
+                                       target + at * target_size, access, job.overflowed)
         done = at + piece
     return is_number
 
@@ -218,7 +234,7 @@ cdef inline bint convert_run(const Job* job, const Part* part, const char* sourc
     cdef const Conversion* c = &job.conversions[part.index]
     cdef Runs run = Runs(target, 0, source, 0, count, 1)
     if c.route == DIRECT:
-        return convert_directly(c, part, source, start, count, target, access)
+        return convert_directly(job, part, source, start, count, target, access)
     if c.route == TABLE:
         map_runs(&run, c, access)
     else:
@@ -270,7 +286,7 @@ cdef void build_table(Conversion* c, uint8_t* entries) noexcept nogil:
     start_params(&encoding, &c.target, 1, 256)
     set_params(&decoding, &c.source, 1, 0, 256)
     set_params(&encoding, &c.target, 1, 0, 256)
-    convert_chunk(c, <char*>all_bytes, &decoding, &encoding, 256, <char*>entries, PLAIN)
+    convert_chunk(c, <char*>all_bytes, &decoding, &encoding, 256, <char*>entries, PLAIN, NULL)
     c.route, c.table, c.is_line = TABLE, entries, USES_LINES
     if USES_LINES:
         c.slope = c.source.scale / c.target.scale

@@ -113,33 +113,57 @@ cdef void read_reals(const Values* values, Py_ssize_t start, int count, bint is_
         reals.value[i] = (reals.value[i] - reals.zero[i]) * reals.step[i]
 
 
+cdef inline double allowance(double step, double size, double tolerance,
+                             double slack) noexcept nogil:
+    """How far a value may be off. Under one step, float32's slack never adds up to a whole one."""
+    cdef double most = (1 + tolerance) / 2 * step if tolerance < 1 else INFINITY
+    return max(min(tolerance * step + slack * size, most), FLOAT32_NOISE / 2 * size)
+
+
+cdef inline double finite_size(double value) noexcept nogil:
+    return fabs(value) if fabs(value) < INFINITY else 0
+
+
+cdef inline int64_t is_far(const Reals* held, int i, double want, double allowed) noexcept nogil:
+    """Whether a value is off `want`, clamped to its range. A float's overflow is its clipping."""
+    cdef double got = held.value[i], low = held.low[i], high = held.high[i]
+    cdef int64_t same = (got == want) | (got != got) & (want != want)
+    cdef double gap = fabs(min(max(got, low), high) - min(max(want, low), high))
+    return (1 - same) & (1 - (gap <= allowed))
+
+
 cdef inline int64_t compare_span(const Reals* given, const Reals* result, const Reals* reference,
                                  bint has_reference, int count, double tolerance, double slack,
                                  Totals* totals, Errors* errors) noexcept nogil:
     """Add one span to the totals, and return how many of its values are wrong."""
-    cdef int64_t wrongs = 0, changed = 0, clipped = 0, zeroed = 0, same, lost_before, wrong
+    cdef int64_t wrongs = 0, changed = 0, clipped = 0, zeroed = 0, survived = 0, strayed = 0
+    cdef int64_t same, lost_before, wrong
     cdef double want, got, size, step, error, allowed, reachable, own_margin
     cdef int i
     for i in range(count):
-        want, got = reference.value[i] if has_reference else given.value[i], result.value[i]
-        same = (got == want) | (got != got) & (want != want)
-        size = fabs(want) if fabs(want) < INFINITY else 0
-        error = 0 if same else fabs(got - want)
-        error = error if error < INFINITY else INFINITY
-        step, lost_before = result.step[i], 0
+        want, got, step, lost_before = given.value[i], result.value[i], result.step[i], 0
+        size = finite_size(want)
+        allowed = allowance(step, size, tolerance, slack)
+        wrong = is_far(result, i, want, allowed)
         if has_reference:
-            step += given.step[i] / 2
+            want, step = reference.value[i], step + given.step[i] / 2
+            size = finite_size(want)
+            allowed = allowance(step, size, tolerance, slack)
             own_margin = given.step[i] / 2 + 2 * FLOAT32_NOISE * size
             lost_before = (want < given.low[i] - own_margin) | (want > given.high[i] + own_margin)
-        allowed = max(tolerance * step + slack * size, FLOAT32_NOISE / 2 * size)
+            wrong &= is_far(result, i, want, allowed)
+            strayed += is_far(given, i, want,
+                              allowance(given.step[i], size, tolerance, 2 * FLOAT32_NOISE))
+        same = (got == want) | (got != got) & (want != want)
+        error = 0 if same else fabs(got - want)
+        error = error if error < INFINITY else INFINITY
         reachable = min(max(want, result.low[i]), result.high[i])
         clipped += (1 - same) & (
             lost_before | (fabs(want - reachable) > allowed) | (fabs(got) == INFINITY))
-        got = min(max(got, result.low[i]), result.high[i])  # a float's overflow is its clipping
-        wrong = (1 - same) & (1 - lost_before) & (1 - (fabs(got - reachable) <= allowed))
         wrongs += wrong
         changed += error > FLOAT32_NOISE * size
         zeroed += (got == 0) & (want != 0)
+        survived += got != 0
         totals.is_wrong[i] = 1.0 if wrong else 0.0
         totals.max_error[i] = max(totals.max_error[i], error)
         totals.max_steps[i] = max(totals.max_steps[i], error / step)
@@ -148,6 +172,8 @@ cdef inline int64_t compare_span(const Reals* given, const Reals* result, const 
     errors.changed += changed
     errors.clipped += clipped
     errors.zeroed += zeroed
+    errors.survived += survived
+    errors.strayed += strayed
     return wrongs
 
 
@@ -162,7 +188,7 @@ cdef void measure_errors(const Values* given, const Values* result, const Values
     cdef int count, i
     cdef int64_t wrongs
     memset(&totals, 0, sizeof(totals))
-    errors[0] = Errors(0, 0, 0, 0, 0, 0, 0, -1)
+    errors[0] = Errors(0, 0, 0, 0, 0, 0, 0, 0, 0, -1)
     for span in range((end - first + SPAN - 1) // SPAN):
         start = first + span * SPAN
         count = min(SPAN, end - start)

@@ -26,7 +26,7 @@ cdef enum Access:
     STREAMED  # not even the result fits, so it bypasses the cache
 
 cdef struct Grid:
-    float scale
+    float scale  # of a per-axis grid, the largest
     float zero
     int axis  # -1 for a per-tensor grid, which leaves the rest unset
     Py_ssize_t channels
@@ -40,6 +40,7 @@ cdef struct Conversion:
     Type source_type
     Type target_type
     Formula formula
+    bint may_overflow  # a finite value may become infinite
     Grid source
     Grid target
     const uint8_t* table
@@ -64,6 +65,7 @@ cdef struct Part:
 cdef struct Job:
     const Conversion* conversions
     const Py_ssize_t* strides
+    bint* overflowed  # set if a finite value became infinite
     size_t out
     Py_ssize_t count  # of parts
     Py_ssize_t rows
@@ -101,6 +103,8 @@ cdef struct Errors:
     int64_t changed
     int64_t clipped
     int64_t zeroed
+    int64_t survived  # results other than zero
+    int64_t strayed  # inputs far from the reference
     int64_t first_wrong  # or -1
 
 cdef struct Kernels:
@@ -137,6 +141,11 @@ cdef inline int code_count(Type type) noexcept nogil:
 
 cdef inline int highest_code(Type type) noexcept nogil:
     return lowest_code(type) + code_count(type) - 1
+
+
+cdef inline double overflow_from(Type type) noexcept nogil:
+    """The least magnitude that becomes infinite in a float result, which passes through float32."""
+    return 65520 if type == FLOAT16 else 2.0 ** 128 - 2.0 ** 103
 
 
 cdef inline float scale_at(const Grid* grid, Py_ssize_t channel) noexcept nogil:

@@ -1,27 +1,50 @@
-"""Collapse: an input left with too few levels on the result's grid."""
+"""Collapse: an input left with too few levels on the result's grid, or with only zeros."""
 import quant
 
 cimport numpy as cnp
 from libc.float cimport FLT_MIN
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs, floor
+from libc.stdint cimport int8_t, int16_t, uint8_t, uint16_t
 
-from kernels.interface cimport INT16, Grid, code_count, scale_at
-from quant._arrays cimport elements_in
-from quant._grids cimport shared_grid, why_not_kept, widest_type
-from quant._operands cimport NOWHERE, Operand, describe, grid_of, input_axis
+from kernels.interface cimport INT8, INT16, UINT8, Grid, code_count, scale_at, zero_at
+from quant._arrays cimport address_of, elements_in, ndim_of, shape_of, strides_of
+from quant._grids cimport shared_grid, why_not_kept
+from quant._operands cimport HOST, NOWHERE, Operand, describe, grid_of, input_axis
 from quant._scan cimport Range, range_at, value_range
 
 cnp.import_array()
 
-cdef enum:
+cpdef enum:
     FEWEST_LEVELS = 8
+
+cdef enum:
     FEWEST_FLOATS = 64  # fewer values do not show a range
+    PROBES = 32
+
+# By the option's value: its keyword, and what it does.
+WAYS_OUT = {
+    "keep": ("qparams", "gives each input its own scale"),
+    "int16": ("dtype", "has a finer grid"),
+    "float32": ("dtype", "needs no grid"),
+    "shared": ("qparams", "accepts the loss"),
+}
+
+
+def as_keyword(keyword, value):
+    return f'{keyword}="{value}"'
 
 
 class PrecisionLossError(ValueError):
-    """A join on the grid that `quant` chose would collapse an input."""
+    """A join on the grid that `quant` chose would collapse the input at the position `input`."""
 
     __module__ = "quant"
+    input = levels = None
+    cause, ways_out = "", ()
+
+    def explain(self, spell):
+        """The message, with each option written as `spell(keyword, value)` writes it."""
+        ways = [f"{spell(WAYS_OUT[way][0], way)} {WAYS_OUT[way][1]}" for way in self.ways_out]
+        return f"input {self.input} would collapse: {self.cause}. Ways out: {'; '.join(ways)}"
 
 
 def judge(tensor, QParams target not None):
@@ -68,52 +91,96 @@ cdef double count_levels(const Operand* item, cnp.ndarray bounds, const Grid* ta
     return levels
 
 
-cdef inline double levels_in_join(Operands inputs, Py_ssize_t index, const Geometry* geometry,
-                                  QParams target, dict ranges) except -1:
-    cdef const Operand* item = &inputs.items[index]
-    if elements_in(item.array) == 0:
-        return INFINITY
-    return count_levels(item, None if item.qparams else ranges[index], &target.grid,
-                        input_axis(geometry, target.grid.axis))
+cdef inline int code_at(const char* address, int type) noexcept:
+    if type == INT8:
+        return (<const int8_t*>address)[0]
+    if type == UINT8:
+        return (<const uint8_t*>address)[0]
+    if type == INT16:
+        return (<const int16_t*>address)[0]
+    return (<const uint16_t*>address)[0]
+
+
+cdef bint probe_survives(const Operand* item, const Grid* target, int target_axis) noexcept:
+    """Whether one of a few scattered codes stays clear of zero."""
+    cdef const Grid* own = grid_of(item)
+    cdef const char* address
+    cdef Py_ssize_t probe, position, channel = 0, target_channel = 0
+    cdef int axis
+    if not cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>item.array):
+        return False
+    for probe in range(PROBES):
+        address = address_of(item.array)
+        for axis in range(ndim_of(item.array)):
+            position = probe * 7919 % shape_of(item.array)[axis]
+            address += position * strides_of(item.array)[axis]
+            channel = position if axis == own.axis else channel
+            target_channel = position if axis == target_axis else target_channel
+        if (2 * fabs(code_at(address, item.type) - zero_at(own, channel)) * scale_at(own, channel)
+                > scale_at(target, target_channel)):
+            return True
+    return False
+
+
+cdef inline bint may_vanish(Operands inputs, const Operand* item, cnp.ndarray bounds,
+                            const Grid* target, int axis, double levels) noexcept:
+    """False if a glance shows that the input does not become all zeros."""
+    cdef Py_ssize_t channel
+    cdef Range values
+    if inputs.residences & NOWHERE or elements_in(item.array) < FEWEST_LEVELS:
+        return False
+    if item.qparams:
+        # On a step under twice its own, only its zero becomes zero.
+        return 2 * (levels - 1) < code_count(item.type) and not (
+            inputs.residences == HOST and probe_survives(item, target, axis))
+    for channel in range(cnp.PyArray_DIM(bounds, 1)):
+        values = range_at(bounds, channel)
+        if 2 * max(-values.low, values.high) > scale_at(target, channel):
+            return False
+    return True
+
+
+cdef object find_collapse(Operands inputs, const Geometry* geometry, QParams target, dict ranges):
+    """The first collapsed input's position and levels, or None. Without values, levels decide."""
+    cdef int axis = input_axis(geometry, target.grid.axis)
+    cdef const Operand* item
+    cdef Py_ssize_t index
+    cdef double levels
+    for index in range(inputs.count):
+        item = &inputs.items[index]
+        if elements_in(item.array) == 0:
+            continue
+        bounds = None if item.qparams else ranges[index]
+        levels = count_levels(item, bounds, &target.grid, axis)
+        if is_too_few(item, levels):
+            if inputs.residences & NOWHERE or quant._compare.changes(inputs.tensor(index),
+                                                                     target.along(axis)):
+                return index, levels
+        elif (may_vanish(inputs, item, bounds, &target.grid, axis, levels)
+              and quant._compare.vanishes(inputs.tensor(index), target.along(axis))):
+            return index, levels
+    return None
 
 
 cdef int refuse_collapse(Operands inputs, const Geometry* geometry, QParams target, dict ranges,
                          bint allows_16_bits) except -1:
-    """Raise if the chosen grid `target` collapses an input. Without values, levels decide."""
-    cdef Py_ssize_t index
-    cdef double levels
+    """Raise if the chosen grid `target` collapses an input."""
     if target.grid.axis >= 0 and target.grid.axis == geometry.axis:  # no channel is shared
         return 0
-    for index in range(inputs.count):
-        levels = levels_in_join(inputs, index, geometry, target, ranges)
-        if not is_too_few(&inputs.items[index], levels):
-            continue
-        own_view = target
-        if target.grid.axis >= 0:
-            own_view = target.along(input_axis(geometry, target.grid.axis))
-        if inputs.residences & NOWHERE or quant._compare.changes(inputs.tensor(index), own_view):
-            raise PrecisionLossError(
-                f"input {index} would collapse: the shared grid {target} leaves it {levels:.3g} "
-                f"levels, and {FEWEST_LEVELS} are needed. Ways out: "
-                + "; ".join(ways_out(inputs, geometry, target, ranges, allows_16_bits)))
-    return 0
-
-
-cdef list ways_out(Operands inputs, const Geometry* geometry, QParams target, dict ranges,
-                   bint allows_16_bits):
-    cdef Py_ssize_t index
-    cdef QParams wider = shared_grid(inputs, geometry, INT16, target.grid.axis, ranges)
-    ways = []
-    if why_not_kept(inputs, geometry, target.type) is None:
-        ways.append('qparams="keep" gives each input its own scale')
-    for index in range(inputs.count):
-        allows_16_bits &= not is_too_few(
-            &inputs.items[index], levels_in_join(inputs, index, geometry, wider, ranges))
-    if allows_16_bits:
-        ways.append('dtype="int16" has a finer grid')
-    ways.append('dtype="float32" needs no grid')
-    dtype = "" if target.type == widest_type(inputs) else f', "{target.dtype}"'
-    accept = f"qparams=quant.shared_qparams(tensors{dtype})"
-    if input_axis(geometry, target.grid.axis) != target.grid.axis:
-        accept += f", rebuilt with axis={target.grid.axis},"
-    return ways + [f"{accept} accepts the loss"]
+    found = find_collapse(inputs, geometry, target, ranges)
+    if found is None:
+        return 0
+    error = PrecisionLossError()
+    error.input, error.levels = found
+    error.cause = f"the shared grid {target} " + (
+        f"leaves it {floor(100 * error.levels) / 100:.3g} levels, and {FEWEST_LEVELS} are needed"
+        if is_too_few(&inputs.items[<Py_ssize_t>error.input], error.levels)
+        else "turns all its values to zero")
+    wider = shared_grid(inputs, geometry, INT16, target.grid.axis, ranges)
+    works = {
+        "keep": why_not_kept(inputs, geometry, target.type) is None,
+        "int16": allows_16_bits and find_collapse(inputs, geometry, wider, ranges) is None,
+    }
+    error.ways_out = tuple([way for way in WAYS_OUT if works.get(way, True)])
+    error.args = (error.explain(as_keyword),)
+    raise error

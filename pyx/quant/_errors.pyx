@@ -25,7 +25,7 @@ cdef class Tally:
     """Totals over the blocks of one input."""
 
     cdef readonly double max_error, max_steps, signal, noise
-    cdef readonly Py_ssize_t changed, clipped, zeroed
+    cdef readonly Py_ssize_t changed, clipped, zeroed, survived, strayed
 
     def add(self, given, result, reference, double tolerance):
         """Add blocks of one shape. Returns the flat index of the first wrong value, or -1."""
@@ -58,6 +58,8 @@ cdef class Tally:
             self.changed += found[member].changed
             self.clipped += found[member].clipped
             self.zeroed += found[member].zeroed
+            self.survived += found[member].survived
+            self.strayed += found[member].strayed
             if first_wrong < 0:
                 first_wrong = found[member].first_wrong
         return first_wrong
@@ -83,7 +85,7 @@ cdef cnp.ndarray read(object block, Values* values):
         data = dense(data)
     values.data = cnp.PyArray_DATA(data)
     if is_quantized:
-        values.grid = (<QTensor>block).qparams.grid
+        values.grid = (<QTensor>block).checked_qparams().grid
         values.repeat = product(<Py_ssize_t*>cnp.PyArray_DIMS(data), values.grid.axis + 1,
                                 cnp.PyArray_NDIM(data))
     return data

@@ -5,6 +5,7 @@ from quant._params cimport QParams
 
 cdef dict value_ranges(Operands inputs, const Geometry* geometry, int axis, bint of_codes)
 cdef int channel_axis(Operands inputs, const Geometry* geometry) noexcept
+cdef int refuse_unmoved_channels(Operands inputs, const Geometry* geometry, QParams grid) except -1
 cdef Type widest_type(Operands inputs) noexcept
 cdef QParams common_grid(Operands inputs, Type type)
 cdef QParams shared_grid(Operands inputs, const Geometry* geometry, Type type, int axis,

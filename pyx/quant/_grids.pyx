@@ -42,8 +42,24 @@ def shared_qparams(tensors, dtype=None, *, observed=False):
         geometry.axis, geometry.shape[axis] = axis, sum(lengths)
     elif lengths:
         geometry.shape[axis] = lengths[0]
-    return shared_grid(inputs, &geometry, type, axis,
-                       value_ranges(inputs, &geometry, axis, observed))
+    cdef QParams grid = shared_grid(inputs, &geometry, type, axis,
+                                    value_ranges(inputs, &geometry, axis, observed))
+    grid.counts_input_axes = True
+    return grid
+
+
+cdef int refuse_unmoved_channels(Operands inputs, const Geometry* geometry,
+                                 QParams grid) except -1:
+    """`shared_qparams` counts the inputs' axes, and a stack may put its new one before them."""
+    cdef int axis = grid.grid.axis
+    if axis < 0 or result_axis(geometry, axis) == axis:
+        return 0
+    if grid.counts_input_axes or (
+            inputs.quantized == inputs.count and channel_axis(inputs, geometry) == axis + 1
+            and grid.equals(shared_grid(inputs, geometry, grid.type, axis + 1, None).along(axis))):
+        raise ValueError(f"qparams has the inputs' channels on axis {axis}, but the stack has them "
+                         f'on axis {axis + 1}; pass qparams="shared"')
+    return 0
 
 
 cdef inline bint is_empty(const Operand* item) noexcept:
@@ -147,7 +163,7 @@ cdef inline void unite(Range* whole, Range part) noexcept:
 
 
 cdef int choose_channel(Operands inputs, Py_ssize_t first, Py_ssize_t end, Py_ssize_t channel,
-                        Type type, dict ranges, Grid* chosen) except -1:
+                        Type type, bint is_symmetric, dict ranges, Grid* chosen) except -1:
     """The shared grid of some inputs on one channel, or on all of them if `channel` is -1."""
     cdef Range whole = Range(0, 0), own
     cdef const Operand* item
@@ -177,7 +193,27 @@ cdef int choose_channel(Operands inputs, Py_ssize_t first, Py_ssize_t end, Py_ss
                 and (not found or scale > chosen.scale
                      or scale == chosen.scale and zero < chosen.zero)):
             chosen.scale, chosen.zero, found = scale, zero, True
-    return 0 if found else cover(whole.low, whole.high, type, False, chosen)
+    if found:
+        return 0
+    return cover(whole.low, whole.high, type, is_symmetric, chosen)
+
+
+cdef bint widens_from_zero(Operands inputs, Type type) noexcept:
+    """Whether codes with zero points of 0 become int16, whose zero point LiteRT needs to be 0."""
+    cdef Py_ssize_t index, channel
+    cdef const Operand* item
+    cdef bint widens = False
+    for index in range(inputs.count if type == INT16 else 0):
+        item = &inputs.items[index]
+        if not item.qparams or is_empty(item):
+            continue
+        if code_shift(item.type, type):
+            return False
+        for channel in range(1 if grid_of(item).axis < 0 else grid_of(item).channels):
+            if zero_at(grid_of(item), channel):
+                return False
+        widens |= item.type != type
+    return widens
 
 
 cdef class Channels:
@@ -202,13 +238,14 @@ cdef QParams shared_grid(Operands inputs, const Geometry* geometry, Type type, i
     cdef Grid grid
     cdef Py_ssize_t index, channel
     cdef const Operand* item
+    cdef bint is_symmetric = widens_from_zero(inputs, type)
     if axis < 0:
-        choose_channel(inputs, 0, inputs.count, -1, type, ranges, &grid)
+        choose_channel(inputs, 0, inputs.count, -1, type, is_symmetric, ranges, &grid)
         return per_tensor(grid.scale, grid.zero, type)
     cdef Channels channels = Channels(geometry.shape[axis])
     if axis != geometry.axis:
         for channel in range(geometry.shape[axis]):
-            choose_channel(inputs, 0, inputs.count, channel, type, ranges, &grid)
+            choose_channel(inputs, 0, inputs.count, channel, type, is_symmetric, ranges, &grid)
             channels.append(grid.scale, grid.zero)
         return per_axis(channels.scales, channels.zeros, type, axis)
     for index in range(inputs.count):  # each channel belongs to one input
@@ -219,7 +256,7 @@ cdef QParams shared_grid(Operands inputs, const Geometry* geometry, Type type, i
                 channels.append(scale_at(grid_of(item), channel),
                                 zero_at(grid_of(item), channel) + code_shift(item.type, type))
             else:
-                choose_channel(inputs, index, index + 1, channel, type, ranges, &grid)
+                choose_channel(inputs, index, index + 1, channel, type, is_symmetric, ranges, &grid)
                 channels.append(grid.scale, grid.zero)
     return per_axis(channels.scales, channels.zeros, type, axis)
 

@@ -1,6 +1,8 @@
 """The public calls. Each is a join: a conversion is a join of one input."""
 import numpy as np
 
+from quant._params import choose_qparams
+
 from kernels.interface cimport is_float
 from quant._arrays cimport ndim_of
 from quant._grids cimport grid_for_values
@@ -17,9 +19,10 @@ def concat(tensors, axis=0, *, qparams=None, dtype=None, rounding="onnx", out=No
     """Join QTensors or arrays along an existing axis.
 
     Inputs on different grids are converted to one that covers them all; if that would collapse
-    an input, `PrecisionLossError` is raised. `qparams` sets the grid instead, or is "keep" for a
-    lossless result with scales along the join axis. A float `dtype` dequantizes. `out`, an array
-    or a QTensor, is filled and returned. `rounding` is one of `ROUNDINGS`.
+    an input, `PrecisionLossError` is raised. `qparams` sets the grid instead, or is "shared" to
+    accept the loss, or "keep" for a lossless result with scales along the join axis. A float
+    `dtype` dequantizes. `out`, an array or a QTensor, is filled and returned. `rounding` is one of
+    `ROUNDINGS`.
     """
     if axis is None:
         tensors, axis = [(t if isinstance(t, QTensor) else as_array(t)).reshape(-1)
@@ -43,15 +46,19 @@ def quantize(x, qparams=None, *, dtype=None, axis=None, symmetric=False, roundin
     if item.qparams or not is_float(item.type):
         found = "a QTensor; use requantize" if item.qparams else (<object>item.array).dtype
         raise TypeError(f"quantize takes float16, float32 or float64, but the input is {found}")
-    if qparams is not None:
-        dtype = None
-    elif not isinstance(out, QTensor):
+    grid = out.qparams if qparams is None and isinstance(out, QTensor) else qparams
+    cdef int ndim = ndim_of(item.array)
+    cdef int channel_axis = -1 if axis is None else find_axis(axis, ndim)
+    if grid is None:
         if dtype is None:
             dtype = "int8" if out is None else as_array(out).dtype
-        qparams = grid_for_values(inputs.tensor(0), code_type(dtype),
-                                  -1 if axis is None else find_axis(axis, ndim_of(item.array)),
-                                  symmetric)
-        dtype = None
+        qparams = grid_for_values(inputs.tensor(0), code_type(dtype), channel_axis, symmetric)
+    elif isinstance(grid, QParams):
+        if axis is not None and grid.axis not in (channel_axis, channel_axis - ndim):
+            raise ValueError(f"axis is {axis}, but the grid is {grid}")
+        if symmetric and np.any(
+                grid.zero_point != choose_qparams(0, 0, grid.dtype, symmetric=True).zero_point):
+            raise ValueError(f"symmetric is True, but the grid is {grid}")
     return join(inputs, CONVERT, None, qparams, dtype, rounding, out)
 
 

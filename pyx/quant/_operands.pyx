@@ -48,7 +48,9 @@ cdef inline int read(Operands owner, Operand* item, Py_ssize_t index) except -1:
     item.array, item.qparams, item.layout = <Array*>item.given, NULL, NULL
     if item.given.ob_type == <PyTypeObject*>QTensor:
         item.array = <Array*>(<QTensor>item.given).data
-        item.qparams = <PyObject*>(<QTensor>item.given).qparams
+        item.qparams = <PyObject*>(<QTensor>item.given).params
+        if (<QTensor>item.given).fitted_shape is not None:
+            check_fit(<QTensor>item.given)
         if (<QTensor>item.given).layout is not None:
             item.layout = <PyObject*>(<QTensor>item.given).layout
     if not is_plain_ndarray(item.array):
@@ -57,6 +59,18 @@ cdef inline int read(Operands owner, Operand* item, Py_ssize_t index) except -1:
     if item.type == OTHER or item.qparams and item.type != (<QParams>item.qparams).type:
         check_dtype(item, index)
     return residence
+
+
+cdef int check_fit(QTensor tensor) except -1:
+    """`checked_qparams`, at a glance where all is well."""
+    cdef const Array* array = <Array*>tensor.data
+    cdef int axis
+    cdef bint fits = is_plain_ndarray(array) and ndim_of(array) == len(tensor.fitted_shape)
+    for axis in range(ndim_of(array) if fits else 0):
+        fits &= shape_of(array)[axis] == <Py_ssize_t>tensor.fitted_shape[axis]
+    if not fits:
+        tensor.checked_qparams()
+    return 0
 
 
 cdef int adopt(Operands owner, object tensor, Operand* item, Py_ssize_t index) except -1:

@@ -10,6 +10,7 @@ cdef class QParams:
     cdef Type type
     cdef cnp.ndarray scales, zeros  # float32, behind a per-axis grid's pointers
     cdef cnp.ndarray zero_points  # `zeros` as integers, made on first use
+    cdef bint counts_input_axes  # it came from shared_qparams
 
     cdef bint equals(self, QParams other) noexcept
     cdef QParams along(self, int axis)

@@ -168,6 +168,9 @@ cdef void hold(QParams qparams, cnp.ndarray scales, cnp.ndarray zeros, int axis)
     qparams.scales, qparams.zeros = scales, zeros
     qparams.grid = Grid(0, 0, axis, cnp.PyArray_SIZE(scales), <float*>cnp.PyArray_DATA(scales),
                         <float*>cnp.PyArray_DATA(zeros))
+    cdef Py_ssize_t channel
+    for channel in range(qparams.grid.channels):
+        qparams.grid.scale = max(qparams.grid.scale, qparams.grid.scales[channel])
 
 
 cdef object as_numbers(object value, str name):
@@ -205,6 +208,6 @@ cdef float checked_scale(double scale) except -1:
 
 cdef int checked_zero(double zero, Type type) except? -1:
     if not (lowest_code(type) <= zero <= highest_code(type) and zero == rint(zero)):
-        raise ValueError(f"zero_point is {zero:g}; for {DTYPES[type]} it must be a whole number "
-                         f"from {lowest_code(type)} to {highest_code(type)}")
+        raise ValueError(f"zero_point is {repr(zero).removesuffix('.0')}; for {DTYPES[type]} it "
+                         f"must be a whole number from {lowest_code(type)} to {highest_code(type)}")
     return <int>zero

@@ -1,8 +1,6 @@
 """Plans: joins that are checked once and run many times."""
 import operator
 
-import numpy as np
-
 import quant
 
 cimport cython
@@ -114,9 +112,9 @@ cdef class Plan:
         """A result to pass as `out`. Only its padding is initialised."""
         cdef Recipe recipe = self.recipe
         if self.alignment:
-            data = padded(self.output, self.alignment)
+            data = padded(self.output, recipe.geometry, self.alignment)
         else:
-            data = allocate(&recipe.geometry, recipe.dtype, self.order)
+            data = allocate(&recipe.geometry, recipe.dtype, self.order, 0)
         return data if recipe.qparams is None else wrap(data, recipe.qparams, recipe.layout)
 
     def views(self, out):
@@ -172,9 +170,15 @@ cdef inline bint is_like(const Operand* given, const Operand* planned) except -1
             or planned.qparams and (<QParams>given.qparams).equals(<QParams>planned.qparams))
 
 
-cdef object padded(TensorSpec spec, Py_ssize_t alignment):
+cdef object padded(TensorSpec spec, Geometry geometry, Py_ssize_t alignment):
+    cdef Py_ssize_t shape[MAX_DIMS]
+    cdef Py_ssize_t row_unit = alignment * spec.dtype.itemsize
+    cdef int axis
     *leading, length = spec.shape
-    storage = np.empty((*leading, (length + alignment - 1) // alignment * alignment), spec.dtype)
+    for axis in range(geometry.ndim):
+        shape[axis] = geometry.shape[axis]
+    shape[geometry.ndim - 1], geometry.shape = length + -length % alignment, shape
+    storage = allocate(&geometry, spec.dtype, NULL, row_unit & -row_unit)
     zero = 0
     if spec.qparams is not None and spec.qparams.axis != len(leading):
         zero = quant._views.along_axis(spec.qparams.zero_point, spec.qparams.axis, storage.ndim)

@@ -6,16 +6,17 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.float cimport FLT_MAX
 
 from kernels.interface cimport (
-    COPY, DIRECT, DIV_EVEN, FLOAT32, FLOAT64, NUMPY, OTHER, TABLE, Grid, is_code, is_float,
-    scale_at, size_of, zero_at,
+    COPY, DIRECT, DIV_EVEN, FLOAT32, FLOAT64, NUMPY, OTHER, TABLE, Grid, code_count, is_code,
+    is_float, overflow_from, scale_at, size_of, zero_at,
 )
 from quant._arrays cimport descr_of, elements_in, ndim_of, type_from_number
 from quant._collapse cimport refuse_collapse
 from quant._grids cimport (
-    channel_axis, code_shift, common_grid, holds_all_codes, shared_grid, value_ranges,
-    why_not_kept, widest_type,
+    channel_axis, code_shift, common_grid, holds_all_codes, refuse_unmoved_channels,
+    shared_grid, value_ranges, why_not_kept, widest_type,
 )
 from quant._isa cimport kernels
 from quant._operands cimport (
@@ -34,7 +35,7 @@ cdef Grid UNIT = Grid(1, 0, -1, 0, NULL, NULL)
 
 # One input's conversion, for a runner written in Python. `source` and `target` are pairs of scale
 # and zero point, or None where the grid is per-axis; `table` is set for the route "table".
-Step = namedtuple("Step", "route length source target formula table")
+Step = namedtuple("Step", "route length source target formula table may_overflow")
 
 
 @cython.final
@@ -63,13 +64,14 @@ cdef class Recipe:
             raise IndexError(index)
         cdef Conversion c = self.conversions[index]
         if c.route == COPY or c.route == NUMPY:
-            return Step("copy" if c.route == COPY else "numpy", c.length, None, None, None, None)
+            return Step("copy" if c.route == COPY else "numpy", c.length, *[None] * 5)
         if c.route == DIRECT and fits_table(&c):
             kernels.build_table(&c, entries)
         return Step("table" if c.route == TABLE else "direct", c.length,
                     (c.source.scale, c.source.zero) if c.source.axis < 0 else None,
                     (c.target.scale, c.target.zero) if c.target.axis < 0 else None,
-                    formula_name(c.formula), c.table[:TABLE_SIZE] if c.route == TABLE else None)
+                    formula_name(c.formula), c.table[:TABLE_SIZE] if c.route == TABLE else None,
+                    c.may_overflow)
 
     cdef int check_out(self, const Operand* out) except -1:
         if not has_shape(out.array, self.geometry.shape, self.geometry.ndim, -1):
@@ -170,10 +172,12 @@ cdef int choose_for_quantized(Recipe recipe, object qparams, Rule rule) except -
     if isinstance(qparams, QParams):
         if recipe.dtype is not None and recipe.type != (<QParams>qparams).type:
             raise ValueError(f"dtype or out is {recipe.dtype}, but the grid is for {qparams.dtype}")
-        return set_grid(recipe, qparams if (<QParams>qparams).scales is None
-                        else fit(qparams, recipe.shape))
+        if (<QParams>qparams).scales is None:
+            return set_grid(recipe, qparams)
+        refuse_unmoved_channels(inputs, &recipe.geometry, qparams)
+        return set_grid(recipe, fit(qparams, recipe.shape))
     if qparams is not None:
-        return keep_grids(recipe, qparams)
+        return choose_by_name(recipe, qparams)
     if recipe.dtype is None and inputs.quantized < inputs.count:
         return set_dtype(recipe, dtype_of(float_type))
     if is_float(recipe.type):
@@ -189,13 +193,18 @@ cdef inline int set_grid(Recipe recipe, QParams qparams) except -1:
     return 0
 
 
-cdef int keep_grids(Recipe recipe, object option) except -1:
-    if not isinstance(option, str) or option != "keep" or recipe.geometry.kind == CONVERT:
+cdef int choose_by_name(Recipe recipe, object option) except -1:
+    if (not isinstance(option, str) or option not in ("keep", "shared")
+            or recipe.geometry.kind == CONVERT):
         raise (ValueError if isinstance(option, str) else TypeError)(
-            f'qparams is {option!r}; it must be a QParams or, in a join, "keep"')
+            f'qparams is {option!r}; it must be a QParams or, in a join, "keep" or "shared"')
+    if recipe.dtype is not None and not is_code(recipe.type):
+        raise ValueError(f'qparams="{option}" is not possible: dtype or out is {recipe.dtype}, '
+                         "which holds no codes")
+    if option == "shared":
+        return choose_grid(recipe, None)
     cdef Type type = widest_type(recipe.inputs) if recipe.dtype is None else recipe.type
-    reason = (why_not_kept(recipe.inputs, &recipe.geometry, type) if is_code(type)
-              else f"dtype or out is {recipe.dtype}, which holds no codes")
+    reason = why_not_kept(recipe.inputs, &recipe.geometry, type)
     if reason is not None:
         raise ValueError(f'qparams="keep" is not possible: {reason}')
     return set_grid(recipe, shared_grid(recipe.inputs, &recipe.geometry, type,
@@ -203,6 +212,7 @@ cdef int keep_grids(Recipe recipe, object option) except -1:
 
 
 cdef int choose_grid(Recipe recipe, Rule rule) except -1:
+    """The shared grid. With the rule that will convert to it, a collapse is refused."""
     cdef Operands inputs = recipe.inputs
     cdef const Geometry* geometry = &recipe.geometry
     cdef QParams grid = common_grid(inputs, recipe.type)
@@ -212,7 +222,8 @@ cdef int choose_grid(Recipe recipe, Rule rule) except -1:
     ranges = value_ranges(inputs, geometry, axis, False)
     grid = shared_grid(inputs, geometry, widest_type(inputs) if recipe.dtype is None
                        else recipe.type, axis, ranges)
-    refuse_collapse(inputs, geometry, grid, ranges, not rule.is_8_bit)
+    if rule is not None:
+        refuse_collapse(inputs, geometry, grid, ranges, not rule.is_8_bit)
     return set_grid(recipe, grid)
 
 
@@ -257,6 +268,9 @@ cdef int plan_conversion(Recipe recipe, Rule rule, Py_ssize_t index, Py_ssize_t 
     if size == 0 or keeps_steps and item.type == recipe.type:
         return 0
     c.route = DIRECT
+    c.may_overflow = is_float(recipe.type) and overflow_from(recipe.type) <= (
+        <double>c.source.scale * code_count(item.type) if item.qparams
+        else FLT_MAX if item.type == FLOAT32 else 0)
     if keeps_steps and has_own_channels:  # only the code type changes, which no rule governs
         c.source = c.target = UNIT
         c.target.zero = code_shift(item.type, recipe.type)

@@ -22,6 +22,7 @@ from quant._arrays cimport (
 from quant._isa cimport kernels
 from quant._memory cimport allocate, sort_axes
 from quant._operands cimport CONVERT, HOST, NOWHERE, STACK, Geometry, input_axis
+from quant._scan cimport value_range
 from quant._tensor cimport wrap
 from quant._threads cimport MAX_THREADS, TEAM_COST, Team, assemble, cut, dismiss, now
 
@@ -44,7 +45,7 @@ cdef object run(Recipe recipe, Operands inputs, object out, const Operand* out_i
     if out is None:
         if not inputs.c_ordered:
             sort_axes(&recipe.geometry, inputs.items, inputs.count, True, order)
-        result = allocate(&recipe.geometry, recipe.dtype, NULL if inputs.c_ordered else order)
+        result = allocate(&recipe.geometry, recipe.dtype, NULL if inputs.c_ordered else order, 0)
         fill(recipe, inputs, <Array*>result, NULL if inputs.c_ordered else order, False)
         return result if recipe.qparams is None else wrap(result, recipe.qparams, recipe.layout)
     result = <cnp.ndarray>out_item.array
@@ -112,13 +113,36 @@ cdef int fill(Recipe recipe, Operands inputs, const Array* out, const int* order
     try:
         if lay_out(work, recipe, out, order):
             bind(work, recipe, inputs, out, order == NULL, may_overlap)
+            if work.spoils_inputs and recipe.qparams is not None:
+                refuse_nan_early(inputs)
             execute(work)
             if work.left_to_numpy is not None:
                 finish_with_numpy(work.left_to_numpy, slots(recipe, <object>out))
+            if work.overflowed:
+                report_overflow()
     finally:
         if work.copies is not None or work.left_to_numpy is not None:
             work.copies = work.left_to_numpy = None
         work.in_use = False
+    return 0
+
+
+def report_overflow():
+    """Have NumPy warn of a cast that overflows, or whatever `np.errstate` asks of it."""
+    np.array(1e6, np.float32).astype(np.float16)
+
+
+def nan_error(index):
+    return ValueError(f"input {index} holds NaN, which no code stands for")
+
+
+cdef int refuse_nan_early(Operands inputs) except -1:
+    """The kernels find NaN as they write, which is too late where they write over an input."""
+    cdef Py_ssize_t index
+    for index in range(inputs.count):
+        if not inputs.items[index].qparams and np.isnan(
+                value_range(<object>inputs.items[index].array, -1)).any():
+            raise nan_error(index)
     return 0
 
 
@@ -140,7 +164,7 @@ cdef inline int execute(Workspace work) except -1:
     elif work.job.count:
         nan_input = kernels.join(&work.job, &work.parts[0], &everything)
     if nan_input >= 0:
-        raise ValueError(f"input {nan_input} holds NaN, which no code stands for")
+        raise nan_error(nan_input)
     return 0
 
 

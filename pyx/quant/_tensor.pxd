@@ -7,8 +7,11 @@ from quant._params cimport QParams
 @cython.final
 cdef class QTensor:
     cdef readonly object data
-    cdef readonly QParams qparams
+    cdef QParams params
     cdef readonly str layout
+    cdef tuple fitted_shape  # what a per-axis grid or a layout was checked against, else None
+
+    cdef QParams checked_qparams(self)
 
 
 @cython.final

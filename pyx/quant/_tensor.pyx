@@ -10,6 +10,8 @@ from quant._params import fields
 cimport cython
 cimport numpy as cnp
 
+from quant._arrays cimport type_from_number
+
 cnp.import_array()
 
 
@@ -30,31 +32,44 @@ cdef class QTensor:
         if self.data is not None:
             raise AttributeError("a QTensor's data and parameters cannot be replaced")
         data = as_array(data)
-        self.layout = checked_layout(layout, data.ndim) if layout is not None else None
+        layout = checked_layout(layout, data.ndim) if layout is not None else None
         if axis is None:
-            self.qparams = QParams(scale, zero_point, data.dtype)
-        else:
-            axis = find_axis(axis, data.ndim, layout)
-            if np.ndim(scale) == 0:
-                scale = np.full(data.shape[axis], scale)
-            self.qparams = fit(QParams(scale, zero_point, data.dtype, axis), data.shape)
-        self.data = data
+            hold(self, data, QParams(scale, zero_point, data.dtype), layout)
+            return
+        axis = find_axis(axis, data.ndim, layout)
+        if np.ndim(scale) == 0:
+            scale = np.full(data.shape[axis], scale)
+        hold(self, data, fit(QParams(scale, zero_point, data.dtype, axis), data.shape), layout)
+
+    cdef QParams checked_qparams(self):
+        """An array's shape and dtype can be set in place, which would change what codes mean."""
+        if self.fitted_shape is not None and self.fitted_shape != self.data.shape:
+            raise ValueError(f"a QTensor's data was reshaped in place, from {self.fitted_shape} to "
+                             f"{self.data.shape}; use QTensor.reshape")
+        if type_from_number((<cnp.dtype?>self.data.dtype).type_num) != self.params.type:
+            raise TypeError(f"a QTensor holds {self.data.dtype}, but its parameters are for "
+                            f"{self.params.dtype}")
+        return self.params
+
+    @property
+    def qparams(self):
+        return self.checked_qparams()
 
     @property
     def scale(self):
-        return self.qparams.scale
+        return self.checked_qparams().scale
 
     @property
     def zero_point(self):
-        return self.qparams.zero_point
+        return self.checked_qparams().zero_point
 
     @property
     def axis(self):
-        return self.qparams.axis
+        return self.checked_qparams().axis
 
     @property
     def dtype(self):
-        return self.qparams.dtype
+        return self.params.dtype
 
     @property
     def shape(self):
@@ -84,11 +99,47 @@ cdef class QTensor:
         """As `ndarray.transpose`; the channel axis and the layout follow."""
         return quant._views.transpose(self, axes)
 
+    @property
+    def T(self):
+        return self.transpose()
+
+    def copy(self):
+        """The same grid and layout, with a copy of the codes."""
+        return quant._views.copy(self)
+
+    def item(self, *index):
+        """One real value, as `ndarray.item` gives it."""
+        return quant._values.item(self, index)
+
+    def min(self, axis=None, *, keepdims=False):
+        return quant._values.extreme(self, "min", axis, keepdims)
+
+    def max(self, axis=None, *, keepdims=False):
+        return quant._values.extreme(self, "max", axis, keepdims)
+
+    def argmin(self, axis=None, *, keepdims=False):
+        return quant._values.extreme(self, "argmin", axis, keepdims)
+
+    def argmax(self, axis=None, *, keepdims=False):
+        return quant._values.extreme(self, "argmax", axis, keepdims)
+
+    def __richcmp__(self, other, int operation):
+        return quant._values.compare(self, other, operation)
+
+    def __contains__(self, value):
+        return np.any(self == value)
+
+    def __bool__(self):
+        return bool(np.asarray(self))
+
+    def __float__(self):
+        return float(np.asarray(self))
+
     def __getitem__(self, key):
         return quant._views.select(self, key)
 
     def __setitem__(self, key, source):
-        quant._views.assign(quant._views.select(self, key), source)
+        quant._views.assign(self, key, source)
 
     def __len__(self):
         return len(self.data)
@@ -111,7 +162,7 @@ cdef class QTensor:
 
     def __repr__(self):
         layout = f", layout={self.layout!r}" if self.layout else ""
-        return f"QTensor(shape={self.shape}, dtype={self.dtype}, {fields(self.qparams)}{layout})"
+        return f"QTensor(shape={self.shape}, dtype={self.dtype}, {fields(self.params)}{layout})"
 
 
 @cython.final
@@ -157,8 +208,15 @@ cdef class TensorSpec:
 cpdef QTensor wrap(object data, QParams qparams, str layout=None):
     """A QTensor from parts that are known to fit."""
     cdef QTensor tensor = QTensor.__new__(QTensor)
-    tensor.data, tensor.qparams, tensor.layout = data, qparams, layout
+    hold(tensor, data, qparams, layout)
     return tensor
+
+
+cdef inline int hold(QTensor tensor, object data, QParams qparams, str layout) except -1:
+    tensor.data, tensor.params, tensor.layout = data, qparams, layout
+    if qparams.scales is not None or layout is not None:
+        tensor.fitted_shape = data.shape
+    return 0
 
 
 cpdef bint is_on_device(object data) except -1:
@@ -176,6 +234,8 @@ cpdef object as_array(object data):
         raise TypeError("a masked array would lose its mask; fill it first")
     if isinstance(data, bytes):
         return np.frombuffer(data, np.uint8)
+    if getattr(data, "requires_grad", False):  # PyTorch lends out only a detached tensor
+        data = data.detach()
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         return np.from_dlpack(data)
     return np.asarray(data)

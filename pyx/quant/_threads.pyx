@@ -2,6 +2,7 @@
 
 The state below is touched only with the GIL held.
 """
+import ctypes
 import operator
 import os
 
@@ -11,6 +12,9 @@ from quant import _host
 cdef extern from "simd/cpu.h":
     bint HAS_OPENMP
     int omp_get_max_threads()
+    int omp_get_proc_bind()
+    int omp_get_num_places()
+    int omp_get_place_num_procs(int place)
 
 cdef enum:
     WAKING_COST = 12 << 20  # a job this large repays waking the workers
@@ -24,6 +28,9 @@ cdef enum:
     LONGEST_REST = 2_000_000_000
     FIRST_PENALTY = 4
     LAST_PENALTY = 256
+    # OpenMP's own numbers:
+    BIND_TO_PRIMARY = 2
+    PAUSE_SOFT = 1
 
 OPENMP = bool(HAS_OPENMP)
 
@@ -41,7 +48,11 @@ cdef int limit() noexcept:
 
 cdef int count_cpus() except -1:
     global cpus
-    cpus = _host.usable_cpus()
+    # Where OpenMP binds threads, it has pinned this one, whose affinity then says nothing.
+    cdef int place, binding = omp_get_proc_bind(), bound = 0
+    for place in range(omp_get_num_places() if binding else 0):
+        bound += omp_get_place_num_procs(place) if binding != BIND_TO_PRIMARY or place == 0 else 0
+    cpus = _host.usable_cpus(bound)
     return 0
 
 
@@ -120,5 +131,14 @@ def _stay_serial():
     forked = True
 
 
-# OpenMP's workers do not survive a fork, and a region in the child would wait for them for ever.
-os.register_at_fork(after_in_child=_stay_serial)
+def _dismiss_workers():
+    # Looked up late, as the OpenMP runtime that another library loaded may be too old to have it.
+    if last_region and not forked:
+        pause = getattr(ctypes.CDLL(__file__), "omp_pause_resource_all", None)
+        if pause is not None:
+            pause(PAUSE_SOFT)
+
+
+# OpenMP's workers do not survive a fork, and a region in the child, ours or another library's,
+# would wait for them for ever.
+os.register_at_fork(before=_dismiss_workers, after_in_child=_stay_serial)

@@ -22,7 +22,8 @@ cdef struct Extent:
 cdef class Workspace:
     """A job's descriptors. One is kept between calls, as acquiring its view is slow."""
 
-    cdef bint in_use
+    cdef bint in_use, overflowed
+    cdef bint spoils_inputs  # whether writing the result changes an input
     cdef Job job
     cdef Part[::1] parts
     cdef Py_ssize_t* strides
@@ -63,7 +64,8 @@ cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
     job.access = PLAIN
     if size > PREFETCHED_SIZE and not 3 * cache_size < 8 * size <= 7 * cache_size:
         job.access = PREFETCHED if size < cache_size // 2 else STREAMED
-    work.strides_used = work.cost = 0
+    work.strides_used = work.cost = work.overflowed = work.spoils_inputs = 0
+    job.overflowed = &work.overflowed
     if order:
         job.strides_at = find_rows(work, out, work.result_axes, job.shape[job.axis], &job.pitch)
     job.is_dense = job.strides_at == IN_ROWS and job.pitch == job.row_length * job.itemsize
@@ -203,6 +205,7 @@ cdef bint complete_part(Workspace work, Part* part, Array* array, const Array* o
         in_place = c.route != NUMPY and is_its_slot(work, array, out, work.job.out + part.slot)
         if in_place and c.route == COPY and not is_swapped(array):
             return False
+        work.spoils_inputs = True
         if not in_place or c.route == COPY:
             array, in_place = separate(work, array, out), False
     if c.route == NUMPY:

@@ -10,7 +10,7 @@ from typing import Any
 from quant._blocks import dense
 from quant._tensor import QTensor, is_on_device, wrap
 from quant._views import as_tensor, data_of
-from quant.opencl._device import cl, cl_array, device_of, queue_of
+from quant.opencl._device import cl, cl_array, device_of, flush_others, queue_of
 
 __all__ = ["to_device", "to_host"]
 
@@ -30,6 +30,7 @@ def to_host(t: Any) -> Any:
     if not is_on_device(array):
         raise TypeError("the tensor is not on a device")
     queue = queue_of(array)
+    flush_others(queue, array.events)
     return _like(t, device_of(queue).dense(queue, array).get(queue))
 
 

@@ -21,7 +21,7 @@ SOURCES = ("elements.cl", "join.cl", "helpers.cl")
 SCALARS = {  # each kernel's arguments; None is a buffer
     "join": [None, "i8", "i8", "i4", "i8", "i8", "i8", "i8", "i8", None, "i4", None, *[None] * 16],
     "copy_strided": [None, "i8", None, "i8", None, "i4", "i4", "i8"],
-    "scan": [None, "i8", "i4", "i8", "i8", "f4", "f4", "f4", None],
+    "scan": [None, "i8", "i4", "i8", "i8", "f4", "f4", "f4", "f4", None],
 }
 
 
@@ -34,7 +34,7 @@ class Device:
         )
         self.has_subnormals = bool(device.single_fp_config & features.DENORM)
         self.is_cpu = device.type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
-        self.group_size = 1 if self.is_cpu else min(64, device.max_work_group_size)
+        self.group_size = 1 if self.is_cpu else min(64, device.max_work_item_sizes[0])
         options = [
             f"-D{name.upper()}={number}"
             for names in (TYPES, ROUTES, FORMULAS)
@@ -48,6 +48,10 @@ class Device:
         self._kernels = {name: cl.Kernel(program, name) for name in SCALARS}
         for name, scalars in SCALARS.items():
             self._kernels[name].set_scalar_arg_dtypes(scalars)
+        self.group_limits = {
+            name: kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+            for name, kernel in self._kernels.items()
+        }
         self._lock = threading.Lock()  # a kernel holds its arguments until it is enqueued
         self.constant = functools.lru_cache(64)(self._upload)
 
@@ -55,23 +59,34 @@ class Device:
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self.context, flags, hostbuf=content)
 
-    def launch(self, name: str, queue: Any, items: int, after: Sequence[Any], *args: Any) -> Any:
-        """Run a kernel on at least `items` work items. It ignores those that it does not need."""
-        size = -(-items // self.group_size) * self.group_size
+    def launch(self, name: str, queue: Any, items: int, arrays: Sequence[Any], *args: Any) -> None:
+        """Run a kernel on at least `items` work items. It ignores those that it does not need.
+
+        It comes after the events of the `arrays` that it reads or writes, and joins them, so that
+        a later write waits for this read too.
+        """
+        group = min(self.group_size, self.group_limits[name])
+        histories = {id(array.events): array.events for array in arrays}.values()  # views share one
         with self._lock:
-            return self._kernels[name](queue, (size,), (self.group_size,), *args, wait_for=after)
+            after = [event for events in histories for event in events]
+            flush_others(queue, after)
+            size = -(-items // group) * group
+            event = self._kernels[name](queue, (size,), (group,), *args, wait_for=after)
+            queue.flush()
+            # Ours stands for the earlier ones. `add_event` would block once there are a dozen.
+            for events in histories:
+                events[:] = [*filter(_guards_host_memory, events), event]
 
     def copy(self, queue: Any, target: Any, source: Any) -> None:
         """Copy between arrays of one shape and dtype, with any strides."""
         if source.size == 0:
             return
         axes = np.array([source.shape, target.strides, source.strides], np.int64).T[::-1]
-        event = self.launch(
-            "copy_strided", queue, source.size, [*target.events, *source.events],
+        self.launch(
+            "copy_strided", queue, source.size, [target, source],
             target.base_data, target.offset, source.base_data, source.offset,
             self.constant(axes.tobytes() or b"\0"), source.ndim, source.dtype.itemsize, source.size,
         )  # fmt: skip
-        target.add_event(event)
 
     def copy_of(self, queue: Any, array: Any) -> Any:
         copy = cl_array.empty(queue, array.shape, array.dtype)
@@ -82,6 +97,19 @@ class Device:
         """`array`, or a copy, that is C-contiguous and aligned."""
         is_dense = array.flags.c_contiguous and array.offset % array.dtype.itemsize == 0
         return array if is_dense else self.copy_of(queue, array)
+
+
+def flush_others(queue: Any, events: Sequence[Any]) -> None:
+    """A command that waits for another queue's event hangs unless that queue is flushed."""
+    for other in {event.command_queue for event in events} - {None, queue}:
+        other.flush()
+
+
+def _guards_host_memory(event: Any) -> bool:
+    """Such an event waits for its command when it is dropped."""
+    return isinstance(event, cl.NannyEvent) and (
+        event.command_execution_status > cl.command_execution_status.COMPLETE
+    )
 
 
 _device = require("pyopencl.tools", "opencl").first_arg_dependent_memoize(

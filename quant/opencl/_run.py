@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quant._recipe import Recipe, Step
-from quant._run import refuse_broadcast, slots
+from quant._run import nan_error, refuse_broadcast, report_overflow, slots
 from quant._tensor import QTensor, is_on_device, wrap
 from quant._views import data_of
 from quant.opencl._device import (
@@ -21,13 +21,14 @@ from quant.opencl._device import (
     queue_of,
     type_number,
 )
+from quant.opencl._scan import extremes
 
 PARTS_PER_LAUNCH = 16
 PART = struct.Struct("=4q5i5f256s")  # as join.cl declares it
 # Bytes of the result for one work item. A CPU's loops over a tile; a GPU's moves one vector.
 CPU_TILE, GPU_TILE = 32768, 16
 SMALLEST_SAFE_SCALE = 2.0**-100  # above it, flushing subnormals to zero changes no result
-NO_NAN = np.iinfo(np.int32).max
+NO_INPUT = np.iinfo(np.int32).max
 
 
 @dataclass
@@ -141,29 +142,44 @@ def _apart_from(
 ) -> list[Part]:
     """Drop the inputs that already are their slot of `out`, and copy others that share with it."""
     refuse_broadcast(out)
-    if not (parts and is_direct):
+    if not parts:
         return parts
-    remaining, allocation, views = [], _allocation(out), None
+    remaining, allocation, views, spoils_inputs = [], _allocation(out), None, False
     for part in parts:
         if _allocation(part.array) == allocation:
             views = views or slots(recipe, out)
             slot, array = views[part.index], part.array
             place = (array.base_data, array.offset, array.strides)
-            if part.step.route == "copy" and place == (slot.base_data, slot.offset, slot.strides):
-                out.events += [event for event in array.events if event not in out.events]
+            is_in_place = place == (slot.base_data, slot.offset, slot.strides)
+            if is_direct and is_in_place and part.step.route == "copy":
+                _follow(out, array)
                 continue
             part.array = device.copy_of(queue, array)
+            _follow(out, array)  # no launch may write before this copy has read
+            spoils_inputs = True
         remaining.append(part)
+    if spoils_inputs and recipe.qparams is not None:
+        for part in remaining:
+            if part.array.dtype.kind == "f" and np.isnan(extremes(part.array, -1, 0)).any():
+                raise nan_error(part.index)
     return remaining
+
+
+def _follow(later: Any, earlier: Any) -> None:
+    if later.events is not earlier.events:
+        later.events += earlier.events
 
 
 def _fill(device: Device, queue: Any, target: Any, parts: list[Part], axis: int) -> None:
     """Launch the join, a group of inputs at a time."""
-    nan_input = None
-    if target.dtype.kind != "f" and any(
-        part.step.route == "direct" and part.array.dtype.kind == "f" for part in parts
+    # The first input with NaN for a code, or with a value too large for a float.
+    culprit = None
+    if any(
+        part.step.route == "direct"
+        and (part.step.may_overflow if target.dtype.kind == "f" else part.array.dtype.kind == "f")
+        for part in parts
     ):
-        nan_input = cl_array.to_device(queue, np.array(NO_NAN, np.int32))
+        culprit = cl_array.to_device(queue, np.array(NO_INPUT, np.int32))
     rows, itemsize = math.prod(target.shape[:axis]), target.dtype.itemsize
     for start in range(0, len(parts), PARTS_PER_LAUNCH):
         group = parts[start : start + PARTS_PER_LAUNCH]
@@ -176,19 +192,18 @@ def _fill(device: Device, queue: Any, target: Any, parts: list[Part], axis: int)
         tile_rows, across = max(tile // (end - first), 1), -(-(end - first) // tile)
         described = b"".join(_described(part, axis, target.dtype) for part in group)
         buffers = [part.array.base_data for part in group]
-        event = device.launch(
+        device.launch(
             "join", queue, across * -(-rows // tile_rows),
-            [*target.events, *(event for part in group for event in part.array.events)],
+            [target, *(part.array for part in group), *([] if culprit is None else [culprit])],
             target.base_data, target.offset, _pitch(target, axis), len(group),
             rows, tile_rows, first, tile, across,
-            device.constant(described), itemsize, None if nan_input is None else nan_input.data,
+            device.constant(described), itemsize, None if culprit is None else culprit.data,
             *buffers, *[None] * (PARTS_PER_LAUNCH - len(group)),
         )  # fmt: skip
-        target.add_event(event)
-    if nan_input is not None:
-        nan_input.add_event(event)
-        if (index := int(nan_input.get())) != NO_NAN:
-            raise ValueError(f"input {index} holds NaN, which no code stands for")
+    if culprit is not None and (index := int(culprit.get())) != NO_INPUT:
+        if target.dtype.kind != "f":
+            raise nan_error(index)
+        report_overflow()
 
 
 def _described(part: Part, axis: int, dtype: np.dtype[Any]) -> bytes:

@@ -27,13 +27,21 @@ def changes(tensor: Any, qparams: QParams) -> bool:
     return bool(_scan(data_of(tensor), scale, zero_point, qparams.scale)[:, 2].any())
 
 
+def has_values(tensor: Any, count: int) -> bool:
+    """Whether `tensor` has at least `count` different values."""
+    lowest = -np.inf
+    for _ in range(count):
+        lowest = _scan(data_of(tensor), 1, 0, 1, lowest)[:, 0].min(initial=np.inf)
+    return bool(lowest < np.inf)
+
+
 def _refuse_channels(is_per_axis: bool) -> None:
     if is_per_axis:
         raise ValueError("the grid is per-axis, but a device joins only per-tensor grids")
 
 
-def _scan(array: Any, scale: float, zero_point: float, step: float) -> Array:
-    """For each share of the values: the lowest, the highest, and whether one is off `step`."""
+def _scan(array: Any, scale: float, zero_point: float, step: float, floor: float = np.nan) -> Array:
+    """For each share: its lowest value above `floor`, its highest, and if one is off `step`."""
     element_type, queue = type_number(array.dtype), queue_of(array)
     if array.size == 0:
         return np.zeros((0, 3))
@@ -41,9 +49,8 @@ def _scan(array: Any, scale: float, zero_point: float, step: float) -> Array:
     array = device.dense(queue, array)
     share = -(-array.size // (16 * MOST_ITEMS)) * 16
     found = cl_array.empty(queue, (-(-array.size // share), 3), np.float32)
-    event = device.launch(
-        "scan", queue, len(found), array.events, array.base_data, array.offset, element_type,
-        array.size, share, scale, zero_point, step, found.data,
+    device.launch(
+        "scan", queue, len(found), [array, found], array.base_data, array.offset, element_type,
+        array.size, share, scale, zero_point, step, floor, found.data,
     )  # fmt: skip
-    found.add_event(event)
     return np.asarray(found.get())

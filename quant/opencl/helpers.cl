@@ -15,10 +15,10 @@ kernel void copy_strided(global uchar *target, long target_at, global const ucha
     for (int i = 0; i < itemsize; i++) target[target_at + i] = source[source_at + i];
 }
 
-// For each share of the values: the lowest, the highest, and whether any is off a multiple of
-// `step` by more than float32's rounding.
+// For each share of the values: the lowest above `floor`, the highest, and whether any is off a
+// multiple of `step` by more than float32's rounding.
 kernel void scan(global const uchar *source, long offset, int type, long count, long share,
-                 float scale, float zero, float step, global float *found)
+                 float scale, float zero, float step, float floor, global float *found)
 {
     long first = get_global_id(0) * share, end = min(first + share, count);
     if (first >= count) return;
@@ -28,7 +28,7 @@ kernel void scan(global const uchar *source, long offset, int type, long count, 
         float16 d = load_floats(source + offset + at * size_of(type), type, min(end - at, 16L)) - zero;
         float16 x = d * scale;
         float16 error = fma(-rint(x / step), (float16)step, x) + fma(d, (float16)scale, -x);
-        lows = fmin(lows, x);
+        lows = fmin(lows, select(x, (float16)INFINITY, x <= floor));
         highs = fmax(highs, x);
         is_nan |= isnan(x);
         is_off |= fabs(error) > fabs(x) * FLT_EPSILON;

@@ -21,7 +21,7 @@ float16 to_codes(float16 x, global const Part *part)
 }
 
 void convert_run(global uchar *target, global const uchar *source, int count,
-                 global const Part *part, global int *nan_input)
+                 global const Part *part, global int *culprit)
 {
     int from = part->source_type, to = part->target_type;
     for (int at = 0; at < count; at += 16) {
@@ -29,8 +29,12 @@ void convert_run(global uchar *target, global const uchar *source, int count,
         float16 x = load_floats(source + at * size_of(from), from, lanes);
         if (from < FLOAT16) x = (x - part->source_zero) * part->source_scale;
         if (to < FLOAT16) {
-            if (any(isnan(x))) atomic_min(nan_input, part->index);
+            if (any(isnan(x))) atomic_min(culprit, part->index);
             x = to_codes(x, part);
+        } else if (culprit) {
+            int16 was_finite = from < FLOAT16 ? (int16)-1 : isfinite(x);
+            if (any(was_finite & (fabs(x) >= (to == FLOAT16 ? 65520 : INFINITY))))
+                atomic_min(culprit, part->index);
         }
         store_floats(target + at * size_of(to), to, lanes, x);
     }
@@ -96,7 +100,7 @@ void move_runs(global uchar *target, long pitch, global const uchar *source, lon
 
 kernel void join(global uchar *result, long offset, long pitch, int count, long all_rows,
                  long tile_rows, long first_byte, long tile_bytes, long tiles_across,
-                 global const Part *parts, int itemsize, global int *nan_input
+                 global const Part *parts, int itemsize, global int *culprit
                  EACH_INPUT(DECLARE_INPUT))
 {
     long down = get_global_id(0) / tiles_across, top = down * tile_rows;
@@ -113,7 +117,7 @@ kernel void join(global uchar *result, long offset, long pitch, int count, long 
         global const uchar *source = (EACH_INPUT(CHOOSE_INPUT) input0) + part->offset + top * source_pitch;
         if (part->route == DIRECT) {
             source += skipped / itemsize * size_of(part->source_type);
-            EACH_ROW(convert_run(to, from, width / itemsize, part, nan_input))
+            EACH_ROW(convert_run(to, from, width / itemsize, part, culprit))
         } else {
             move_runs(target, pitch, source + skipped, source_pitch, width, rows, part->table,
                       part->route == TABLE);
