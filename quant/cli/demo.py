@@ -26,7 +26,7 @@ def demo(arguments: Namespace) -> Outcome:
         quant.concat(heads, axis=-1)
     except quant.PrecisionLossError as error:
         refusal = f"{type(error).__name__}: {error}"
-    forced = quant.validate(heads, quant.concat(heads, -1, qparams=quant.shared_qparams(heads)), -1)
+    forced = quant.validate(heads, quant.concat(heads, -1, qparams="shared"), -1)
     kept = quant.validate(heads, quant.concat(heads, -1, qparams="keep"), -1)
 
     lines = [

@@ -5,20 +5,24 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from quant._rules import ROUNDINGS
+from quant._validate import TOLERANCE
 from quant.cli import commands, models
 from quant.cli.demo import demo
+from quant.cli.join import join
 from quant.cli.outcome import Outcome
-from quant.io.files import CODE_DTYPES
+from quant.io.conventions import CODE_DTYPES
+from quant.text import printable
 
 EXAMPLES = {
     "concat": [
         "a.safetensors b.safetensors -o joined.safetensors --axis 1",
         "heads.npz:boxes heads.npz:scores -o joined.npz:detections --axis -1 --keep",
         "a.npy b.npy --scale 0.5 0.1 --zero-point -128 3 -o joined.npz",
+        "m.safetensors:q m.safetensors:k m.safetensors:v --fuse -o fused.safetensors:qkv",
     ],
     "stack": [
         "frame0.npz frame1.npz -o batch.npz",
-        "r.npy g.npy b.npy --scale 0.004 -o rgb.npy --axis -1 --dtype float16",
+        "r.npy g.npy b.npy --scale 1/255 -o rgb.npy --axis -1 --dtype float16",
     ],
     "validate": [
         "a.npz b.npz --result joined.npz --axis 1 --plot report.png",
@@ -32,7 +36,7 @@ EXAMPLES = {
 
 class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"quant: error: {message} (see {self.prog} --help)\n")
+        self.exit(2, f"quant: error: {printable(message)} (see {self.prog} --help)\n")
 
 
 def build_parser() -> ArgumentParser:
@@ -57,8 +61,8 @@ def build_parser() -> ArgumentParser:
         command.set_defaults(run=run)
         return command
 
-    _add_join_options(add("concat", commands.join, "join tensors along an existing axis"))
-    _add_join_options(add("stack", commands.join, "join tensors along a new axis"))
+    _add_join_options(add("concat", join, "join tensors along an existing axis"))
+    _add_join_options(add("stack", join, "join tensors along a new axis"))
     _add_validate_options(add("validate", commands.validate, "check a join, input by input"))
     models.add_commands(add)
     info = add("info", commands.info, "list a file's tensors, or describe this installation")
@@ -79,12 +83,12 @@ def _add_tensor_options(command: ArgumentParser, result_grid: str) -> None:
     for option, what in [("--scale", "scales"), ("--zero-point", "zero points (default: 0)")]:
         add(
             option,
-            type=float,
+            type=number if option == "--scale" else float,
             nargs="+",
             action="extend",
             help=f"for inputs that are bare codes, one for each or one for all: their {what}",
         )
-    add("--out-scale", type=float, metavar="SCALE", help=result_grid)
+    add("--out-scale", type=number, metavar="SCALE", help=result_grid)
     add("--out-zero-point", type=float, metavar="ZERO_POINT", help="its zero point (default: 0)")
 
 
@@ -93,6 +97,12 @@ def _add_join_options(command: ArgumentParser) -> None:
     add("-o", "--output", metavar="OUT[:NAME]", required=True, help="NAME defaults to 'result'")
     _add_tensor_options(command, "the result's scale, instead of one that covers the inputs")
     add("--keep", action="store_true", help="lose nothing: keep each input's scale")
+    add("--shared", action="store_true", help="use one grid for all, even if an input collapses")
+    add(
+        "--fuse",
+        action="store_true",
+        help="also write the rest of the inputs' files, and leave the joined tensors out",
+    )
     add("--dtype", choices=[*CODE_DTYPES, "float16", "float32"], help="the result's type")
     add("--rounding", choices=ROUNDINGS, default="onnx", help="whose arithmetic (default: onnx)")
 
@@ -102,8 +112,16 @@ def _add_validate_options(command: ArgumentParser) -> None:
     add("--result", metavar="FILE[:NAME]", required=True, help="the join to check")
     _add_tensor_options(command, "the scale of a result that is bare codes")
     add("--reference", metavar="FILE[:NAME]", nargs="+", help="the inputs' original floats")
-    add("--tolerance", type=float, default=1.0, help="in steps (default: 1)")
+    add("--tolerance", type=float, default=TOLERANCE, help="in steps (default: %(default)s)")
     add("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
+
+
+def number(text: str) -> float:
+    """A decimal, or a quotient such as 1/255."""
+    dividend, slash, divisor = text.partition("/")
+    if slash and float(divisor) == 0:
+        raise ValueError(text)
+    return float(dividend) / float(divisor if slash else 1)
 
 
 def axis(text: str) -> int | str:

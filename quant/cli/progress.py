@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from quant._extras import require
+from quant.text import printable
 
 DELAY = 1.0  # seconds
 REFRESH = 0.2
@@ -15,11 +16,14 @@ REFRESH = 0.2
 def progress(total: int) -> Iterator[Callable[[str], None]]:
     """Yields a function to call as each of `total` steps begins."""
     steps: list[str] = []
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield steps.append
+        return
     finished = threading.Event()
 
     # A thread draws, because a single step, such as writing the result, may be the slow one.
     def draw() -> None:
-        if finished.wait(DELAY) or not sys.stderr.isatty():
+        if finished.wait(DELAY):
             return
         try:
             tqdm = require("tqdm", "progress").tqdm
@@ -30,7 +34,7 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
         with tqdm(total=total, leave=False, bar_format=layout) as bar:
             while not finished.is_set():
                 bar.n = max(len(steps) - 1, 0)
-                bar.set_description_str("".join(steps[-1:]))
+                bar.set_description_str(printable("".join(steps[-1:])))
                 finished.wait(REFRESH)
 
     thread = threading.Thread(target=draw)

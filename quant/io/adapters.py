@@ -9,6 +9,7 @@ from quant._extras import require
 from quant._tensor import QTensor, as_array
 from quant._types import Tensor
 from quant._views import as_tensor, data_of
+from quant.io.conventions import CODE_DTYPES
 
 
 def from_torch(t: Any) -> Tensor:
@@ -53,11 +54,17 @@ def from_litert(array: Any, details: Mapping[str, Any]) -> Tensor:
         raise TypeError(f"the array is {data.dtype}, but details say {np.dtype(details['dtype'])}")
     if data.dtype.kind == "f":
         return data
+    has_grid = "quantization" in details or "quantization_parameters" in details
+    if not has_grid and data.dtype.name in CODE_DTYPES:
+        raise ValueError(
+            f"the details do not say what the {data.dtype} codes mean, and a CompiledModel's never "
+            "do; pass an entry of Interpreter.get_output_details(), or use QTensor(array, scale)"
+        )
     parameters = details.get("quantization_parameters", {})
-    if len(parameters.get("scales", ())) > 1:
-        axis = parameters["quantized_dimension"]
-        return QTensor(data, parameters["scales"], parameters["zero_points"], axis=axis)
-    if len(parameters.get("scales", ())) == 1:
-        return QTensor(data, parameters["scales"], parameters["zero_points"])
-    scale, zero_point = details.get("quantization", (0, 0))
-    return QTensor(data, scale, zero_point) if scale else data
+    scales, zero_points = parameters.get("scales", ()), parameters.get("zero_points")
+    if len(scales) == 0:
+        scales, zero_points = details.get("quantization", (0, 0))
+    if not np.any(scales):  # how LiteRT says that a tensor is not quantized
+        return data
+    axis = parameters["quantized_dimension"] if np.size(scales) > 1 else None
+    return QTensor(data, scales, zero_points, axis=axis)

@@ -1,155 +1,89 @@
-"""Named arrays in .safetensors, .npz and .npy files, through each format's own library."""
+"""Named arrays in files, whatever the format."""
 
-import math
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+import errno
+import re
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from tokenize import TokenError
-from typing import IO
+from typing import BinaryIO
 
-import numpy as np
-from numpy.lib import format as npy
-
-from quant._blocks import dense
-from quant._extras import require
-from quant._types import Array
-from quant.io.replace import replacing
-
-SUFFIXES = (".safetensors", ".npz", ".npy")
-METADATA = "__quant__"
-SAFETENSORS_DTYPES = {
-    **{f"{letter}{bits}": f"{name}{bits}" for bits in (8, 16, 32, 64)
-       for letter, name in [("I", "int"), ("U", "uint")]},
-    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    "BF16": "bfloat16", "BOOL": "bool", "C64": "complex64",
-}  # fmt: skip
-# What zipfile and NumPy raise on damaged bytes.
-DAMAGE = (
-    ValueError, OSError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile,
-    zlib.error,
-)  # fmt: skip
+from quant.io import numpy_formats as numpy
+from quant.io import safetensors_format as safetensors
+from quant.io.entries import DESCRIPTION, Container, Entry, reading
+from quant.text import printable
 
 
 @dataclass(frozen=True)
-class Entry:
-    """An array that has not been read yet."""
+class Format:
+    read: Callable[[BinaryIO], Container]
+    write: Callable[[BinaryIO, Container], None]
+    own_entry: type[Entry]  # passes through as bytes, whatever its name and dtype
+    dtypes: Collection[str]
+    required_metadata: dict[str, str]
 
-    shape: tuple[int, ...]
-    dtype: str
-    read: Callable[[], Array]
 
-
-@dataclass(frozen=True)
-class Container:
-    entries: dict[str, Entry]
-    metadata: str | None = None
+FORMATS = {
+    # Hugging Face's loaders refuse metadata that has no format.
+    ".safetensors": Format(
+        safetensors.read, safetensors.write, safetensors.Span, safetensors.CODES, {"format": "pt"}
+    ),
+    ".npz": Format(numpy.read_npz, numpy.write_npz, numpy.Member, numpy.DTYPES, {}),
+    ".npy": Format(numpy.read_npy, numpy.write_npy, numpy.Member, numpy.DTYPES, {}),
+}
+SUFFIXES = tuple(FORMATS)
+RESERVED_NAMES = (DESCRIPTION, numpy.METADATA, safetensors.METADATA)
+LONGEST_NAME = 0xFFFF - len(".npy")  # bytes, in a zip file
+# Zip ends a name at a null, and surrogates stand for bytes that were not UTF-8.
+NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def suffix_of(path: Path, allowed: tuple[str, ...]) -> str:
     if path.suffix.lower() not in allowed:
-        raise ValueError(f"{path}: the name must end in {' or '.join(allowed)}")
+        raise ValueError(f"{printable(str(path))}: the name must end in {' or '.join(allowed)}")
     return path.suffix.lower()
+
+
+def format_of(path: Path) -> Format:
+    return FORMATS[suffix_of(path, SUFFIXES)]
 
 
 @contextmanager
 def open_container(path: Path) -> Iterator[Container]:
-    """The file's arrays. Any ValueError raised while it is open names the file."""
-    suffix = suffix_of(path, SUFFIXES)
+    """The file's contents, which can be read until the block ends."""
+    read = format_of(path).read
     with path.open("rb") as file:
-        try:
-            if suffix == ".safetensors":
-                yield from _open_safetensors(path)
-            elif suffix == ".npz":
-                yield from _open_npz(file)
-            else:
-                entry = _npy_entry(lambda: path.open("rb"), path.stat().st_size, path.stem)
-                yield Container({path.stem: entry})
-        except DAMAGE as error:
-            raise ValueError(f"cannot read {path} as {suffix}: {error}") from error
+        with reading(path):
+            container = read(file)
+        yield container
 
 
-def _open_safetensors(path: Path) -> Iterator[Container]:
-    safetensors = require("safetensors", "safetensors")
-
-    def read(name: str, dtype: str) -> Array:
-        if dtype not in SAFETENSORS_DTYPES:
-            raise ValueError(f"tensor {name!r} has dtype {dtype}, which quant cannot represent")
-        if dtype == "BF16":
-            require("ml_dtypes", "safetensors")  # gives NumPy the dtype
-        return np.asarray(file.get_tensor(name))
-
+def write_container(draft: Path, container: Container) -> None:
+    """Write a draft that `replacing` gave, and check that it opens with every entry whole."""
+    _check_storable(draft, container)
+    with draft.open("wb") as file:
+        format_of(draft).write(file, container)
     try:
-        with safetensors.safe_open(path, "np") as file:
-            entries = {}
-            for name in file.keys():  # noqa: SIM118 (not a dict)
-                header = file.get_slice(name)
-                dtype, shape = header.get_dtype(), tuple(header.get_shape())
-                readable = SAFETENSORS_DTYPES.get(dtype, dtype)
-                entries[name] = Entry(shape, readable, partial(read, name, dtype))
-            yield Container(entries, (file.metadata() or {}).get(METADATA))
-    except safetensors.SafetensorError as error:
-        raise ValueError(error) from error
+        with open_container(draft) as written:
+            if _sizes(written) != _sizes(container):
+                raise ValueError("tensors are missing")
+    except ValueError as error:
+        problem = f"The new file does not read back ({error.__cause__ or error})"
+        raise OSError(errno.EIO, problem) from error
 
 
-def _open_npz(file: IO[bytes]) -> Iterator[Container]:
-    with zipfile.ZipFile(file) as archive:
-        entries = {}
-        for member in archive.infolist():
-            name = member.filename.removesuffix(".npy")
-            entries[name] = _npy_entry(partial(archive.open, member), member.file_size, name)
-        metadata = entries.pop(METADATA, None)
-        yield Container(entries, str(metadata.read()) if metadata else None)
+def _sizes(container: Container) -> list[int]:
+    return sorted(entry.nbytes for entry in container.entries.values())
 
 
-def _npy_entry(open_file: Callable[[], IO[bytes]], size: int, name: str) -> Entry:
-    with open_file() as file:
-        is_first_version = npy.read_magic(file) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        shape, _, dtype = read_header(file)
-        claimed, present = math.prod(shape) * dtype.itemsize, size - file.tell()
-    if claimed > present and not dtype.hasobject:  # NumPy would allocate before it found out
-        raise ValueError(f"tensor {name!r} claims {claimed} bytes, but only {present} are there")
-
-    def read() -> Array:
-        if dtype.kind in "OV":
-            raise ValueError(f"tensor {name!r} has dtype {dtype}, which quant cannot represent")
-        with open_file() as file:
-            return npy.read_array(file, allow_pickle=False)
-
-    return Entry(shape, dtype.name, read)
-
-
-def write_container(path: Path, arrays: dict[str, Array], metadata: str) -> None:
-    is_npz = suffix_of(path, SUFFIXES[:2]) == ".npz"
-    for name, array in arrays.items():
-        if name in (METADATA, "__metadata__") or "\0" in name:
-            raise ValueError(f"{name!r} cannot be a tensor's name")
-        storable = array.dtype.name in SAFETENSORS_DTYPES.values()
-        if not (array.dtype.kind in "biufc" if is_npz else storable):
-            raise TypeError(f"tensor {name!r} is {array.dtype}, which {path.suffix} cannot store")
-    with replacing(path) as draft:
-        (_write_npz if is_npz else _write_safetensors)(draft, arrays, metadata)
-
-
-def _write_npz(path: Path, arrays: dict[str, Array], metadata: str) -> None:
-    # np.savez takes names as keywords, so it could not store a tensor called "file".
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in {**arrays, METADATA: np.array(metadata)}.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                npy.write_array(member, array, allow_pickle=False)
-
-
-def _write_safetensors(path: Path, arrays: dict[str, Array], metadata: str) -> None:
-    safetensors = require("safetensors", "safetensors")
-    save_file = require("safetensors.numpy", "safetensors").save_file
-    try:
-        # The library ignores strides, and would scramble a view.
-        save_file(
-            {name: dense(array) for name, array in arrays.items()}, path, {METADATA: metadata}
-        )
-    except safetensors.SafetensorError as error:
-        raise OSError(f"cannot write {path.name}: {error}") from error
+def _check_storable(path: Path, container: Container) -> None:
+    form = format_of(path)
+    for name, entry in [*container.entries.items(), *container.attachments.items()]:
+        if isinstance(entry, form.own_entry):
+            continue
+        if name in container.attachments and entry is container.attachments[name]:
+            raise ValueError(f"{name!r} is not a tensor, so {path.suffix} cannot store it")
+        if name in RESERVED_NAMES or NOT_TEXT.search(name) or len(name.encode()) > LONGEST_NAME:
+            raise ValueError(f"{name[:200]!r} cannot be a tensor's name")
+        if entry.dtype not in form.dtypes:
+            raise TypeError(f"tensor {name!r} is {entry.dtype}, which {path.suffix} cannot store")
