@@ -1,43 +1,35 @@
 """The command `quant`."""
 
 import json
-import shlex
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import quant
 from quant import QParams, QTensor
-from quant.cli import main, parser, progress
+from quant.cli import parser, progress
 
-pytest.importorskip("safetensors")
+safetensors = pytest.importorskip("safetensors")
 A = QTensor(np.int8([[1, 3, 5, -1]]), 0.5, layout="NC")
 B = QTensor(np.int8([[10, 20, 30, 40]]), 1)
 SCORES = QTensor(B.data, 0.001)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(command):
     """Runs a command line in a folder of files, and returns its status and output."""
-    monkeypatch.chdir(tmp_path)
     quant.save("a.npz", {"a": A})
     quant.save("b.safetensors", {"b": B})
     quant.save("my all:1.NPZ", {"a": A, "x:b": B, "scores": SCORES})
     np.save("a.npy", A.data)
     np.save("b.npy", B.data)
-
-    def run(line):
-        try:
-            status = main(shlex.split(line))
-        except SystemExit as stop:
-            status = stop.code
-        output = capsys.readouterr()
-        return status, output.out + output.err
-
-    return run
+    np.save("floats.npy", np.float32([[0.5, 1, 2, 3]]))
+    np.save("u.npy", np.uint8([0, 64, 128, 255]))
+    return command
 
 
 def test_concat_then_validate(run):
@@ -68,10 +60,10 @@ def test_keep_dtype_and_names(run):
     assert quant.load("y.npz")["heads"].dtype == np.float16
 
 
-def test_the_output_may_be_an_input_and_its_other_tensors_survive(run):
-    assert run("concat a.npz a.npz -o a.npz")[0] == 0
+def test_fusing_in_place_replaces_the_inputs_and_keeps_the_rest(run):
+    assert run("concat a.npz a.npz --fuse -o a.npz")[0] == 0
     assert [tensor.shape for tensor in quant.load("a.npz").values()] == [(2, 4)]
-    assert run("concat 'my all:1.NPZ:a' b.safetensors -o 'my all:1.NPZ'")[0] == 0
+    assert run("concat 'my all:1.NPZ:a' b.safetensors --fuse -o 'my all:1.NPZ'")[0] == 0
     assert quant.load("my all:1.NPZ").keys() == {"x:b", "scores", "result"}
 
 
@@ -90,18 +82,92 @@ def test_the_output_may_be_an_input_and_its_other_tensors_survive(run):
         ("concat a.npy --scale 0 -o b.safetensors", "positive"),
         ("concat a.npy --zero-point 3 -o b.safetensors", "--scale"),
         ("concat a.npz --keep --out-scale 1 -o b.safetensors", "contradict"),
-        ("concat a.npz -o b.npy", "scale"),
+        ("concat a.npz --keep --shared -o b.safetensors", "contradict"),
+        ("concat a.npz b.safetensors -o b.npy", "scale"),
+        ("concat a.npz --dtype int16 -o b.npy", "scale"),
+        ("concat floats.npy --shared -o b.npy", "scale"),
+        ("concat a.npy floats.npy -o y.npz", "--scale"),
+        ("concat a.npy b.npy --dtype float32 -o y.npz", "--scale"),
+        ("concat a.npy --shared -o y.npz", "--scale"),
+        ("validate a.npy --result floats.npy", "--scale"),
+        ("concat a.npy --scale 1/0 -o y.npz", "'1/0'"),
+        ("concat a.npy --scale 0,5 -o y.npz", "'0,5'"),
+        ("concat u.npy --scale 0.1 --zero-point 128 --out-scale 0.1 -o y.npy", "--out-zero-point"),
+        ("concat u.npy --scale 1 --zero-point 128 --out-scale 0.1 -o y.npz", "--out-zero-point"),
+        ("concat b.npy --scale 1 --zero-point -128 --out-scale 1 -o y.npz", "--out-zero-point"),
+        ("stack floats.npy --out-scale 3/255 -o y.npz", "--out-zero-point"),
         ("concat a.npz -o b.txt", ".npz"),
         ("concat a.npz -o gone/b.npz", "no folder"),
         ("validate a.npz --result a.npy", "--out-scale"),
         ("audit a.npz", ".onnx"),
     ],
 )
-def test_errors_are_one_line_and_change_nothing(run, line, cause):
-    before = {path: path.read_bytes() for path in Path().iterdir()}
-    status, text = run(line)
-    assert status == 2 and text.count("\n") == 1 and cause in text
-    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+def test_errors_are_one_line_and_change_nothing(run, refusal, line, cause):
+    assert cause in refusal(line)
+
+
+def test_shared_accepts_a_collapse(run):
+    line = "stack 'my all:1.NPZ:x:b' 'my all:1.NPZ:scores' -o y.npz"
+    assert "--shared" in run(line)[1]
+    assert run(f"{line} --shared")[0] == 0
+    assert quant.load("y.npz")["result"].data.tolist() == [[[10, 20, 30, 40]], [[0, 0, 0, 0]]]
+    status, text = run("validate 'my all:1.NPZ:x:b' 'my all:1.NPZ:scores' --result y.npz")
+    assert status == 1 and "--keep" in text and "qparams=" not in text
+    assert run("concat floats.npy --shared --dtype uint8 -o y.npz")[0] == 0
+    assert quant.load("y.npz")["result"].qparams == QParams(3 / 255, 0, "uint8")
+
+
+def test_codes_that_are_off_by_one_are_wrong(run):
+    quant.save("y.npz", {"y": QTensor(B.data + 1, 1)})
+    assert run("validate b.safetensors --result y.npz")[0] == 1
+    assert run("validate b.safetensors --result y.npz --tolerance 1")[0] == 0
+
+
+def test_inputs_on_one_grid_need_no_out_scale(run):
+    assert run("concat u.npy u.npy --scale 1/255 --zero-point 128 -o y.npy")[0] == 0
+    assert np.load("y.npy").tolist() == [0, 64, 128, 255] * 2
+
+
+@pytest.mark.parametrize("typed", ["1/255", "1.0/255.", "' 1 / 255 '", "2e0/510", "0.00392156863"])
+def test_a_scale_may_be_a_quotient(run, typed):
+    assert run(f"concat b.npy --scale {typed} --out-scale {typed} -o y.npz")[0] == 0
+    assert quant.load("y.npz")["result"].qparams == QParams(1 / 255)
+
+
+@pytest.mark.parametrize(
+    ("options", "codes"),
+    [
+        ("u.npy --scale 0.1 --zero-point 128 --out-scale 0.1 --out-zero-point 0", [0, 0, 0, 127]),
+        ("u.npy --scale 0.1 --zero-point 128 --out-scale 0.1 --dtype int8", [-128, -64, 0, 127]),
+        ("u.npy --scale 1 --out-scale 0.5", [0, 128, 255, 255]),
+        ("b.npy --scale 1 --out-scale 0.125", [[80, 127, 127, 127]]),
+    ],
+)
+def test_clipping_that_was_asked_for(run, options, codes):
+    assert run(f"concat {options} -o y.npy")[0] == 0
+    assert np.load("y.npy").tolist() == codes
+
+
+def test_names_are_printed_escaped(run):
+    name = "x\x1b[2J\n\u202e"
+    quant.save(f"{name}.npz", {name: A, "other": B})
+    for line, lines in [
+        (["info", f"{name}.npz"], 3),
+        (["concat", f"{name}.npz", "-o", "y.npz"], 1),
+        (["concat", "a.npz", "-o", f"{name}.npz:{name}"], 1),
+        (["concat", "a.npz", "-o", f"{name}.txt"], 1),
+        (["info", "a.npz", name], 1),
+    ]:
+        text = run(line)[1]
+        assert "x\\x1b[2J\\n\\u202e" in text and text.count("\n") == lines
+        assert text.replace("\n", "").isprintable()
+
+
+def test_a_file_is_opened_once_for_all_its_names(run, monkeypatch):
+    quant.save("m.safetensors", {f"t{n}": QTensor(np.int8([n]), 1) for n in range(50)})
+    monkeypatch.setattr(safetensors, "safe_open", spy := Mock(wraps=safetensors.safe_open))
+    assert run(["concat", *(f"m.safetensors:t{n}" for n in range(50)), "-o", "y.npz"])[0] == 0
+    assert spy.call_count == 1 and quant.load("y.npz")["result"].data.tolist() == list(range(50))
 
 
 def test_info(run):
@@ -127,9 +193,9 @@ def test_a_slow_job_shows_progress_on_a_terminal(monkeypatch):
     shown = threading.Event()
     monkeypatch.setattr(progress, "DELAY", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr(sys.stderr, "write", lambda text: "writing" in text and shown.set())
+    monkeypatch.setattr(sys.stderr, "write", lambda text: "writing \\x1b" in text and shown.set())
     with progress.progress(1) as step:
-        step("writing")
+        step("writing \x1b")
         assert shown.wait(60)
 
 

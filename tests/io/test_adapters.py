@@ -1,8 +1,10 @@
 """Tensors from and to PyTorch and LiteRT."""
 
 import sys
+from types import SimpleNamespace
 
 import draw
+import model_builders
 import numpy as np
 import pytest
 import reference
@@ -45,6 +47,36 @@ def test_litert_details():
     assert quant.from_litert(codes, details).qparams == QParams([1, 2], axis=1)
     with pytest.raises(TypeError, match="uint8"):
         quant.from_litert(codes, {"dtype": np.uint8, "quantization": (0.5, 3)})
+
+
+def save_litert_model(folder, grid):
+    tensors = [((1, 2), grid), ((1, 2), grid), ((1, 4), grid)]
+    model = model_builders.tflite_model(tensors, [("CONCATENATION", [0, 1], [2], 1)], [0, 1], [2])
+    (folder / "m.tflite").write_bytes(model)
+    return str(folder / "m.tflite")
+
+
+def test_the_interpreters_details(tmp_path):
+    litert, codes = pytest.importorskip("ai_edge_litert.interpreter"), np.int8([[1, 2, 3, 4]])
+    grid = QParams(0.5, 3)
+    (details,) = litert.Interpreter(save_litert_model(tmp_path, grid)).get_output_details()
+    assert quant.from_litert(codes, details).qparams == grid
+    unset = SimpleNamespace(scale=0.0, zero_point=0, dtype=grid.dtype, axis=None)
+    (details,) = litert.Interpreter(save_litert_model(tmp_path, unset)).get_output_details()
+    assert details["quantization_parameters"]["scales"].tolist() == [0]
+    assert quant.from_litert(codes, details) is codes
+
+
+def test_a_compiled_models_details_hold_no_grid(tmp_path):
+    litert = pytest.importorskip("ai_edge_litert.compiled_model")
+    model = litert.CompiledModel.from_file(save_litert_model(tmp_path, QParams(0.5, 3)))
+    (signature,) = model.get_signature_list()
+    (of_model,) = model.get_output_tensor_details(signature).values()
+    for details in (of_model, model.create_output_buffers(0)[0].get_tensor_details()):
+        with pytest.raises(ValueError, match="Interpreter"):
+            quant.from_litert(np.int8([[1, 2, 3, 4]]), details)
+    for plain in (np.float32([1]), np.int32([1])):
+        assert quant.from_litert(plain, {**of_model, "dtype": plain.dtype.name}) is plain
 
 
 def test_a_missing_dependency_names_its_extra(monkeypatch):

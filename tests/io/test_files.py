@@ -2,9 +2,13 @@
 
 import io
 import json
+import os
+import pickle
 import struct
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import ANY, Mock
 
 import draw
 import numpy as np
@@ -15,8 +19,15 @@ import quant
 from quant import QParams, QTensor
 
 safetensors = pytest.importorskip("safetensors.numpy")
+safetensors_library = pytest.importorskip("safetensors")
 ml_dtypes = pytest.importorskip("ml_dtypes")
 CODES = np.arange(12, dtype=np.int8).reshape(3, 4)
+DATA = Path(__file__).parent / "data"
+RELEASED = {
+    "image": QTensor(CODES.astype(np.uint8), 0.25, 128, layout="HW"),
+    "weight": QTensor(CODES.astype(np.int16), [0.5, 1, 2], [0, -1, 300], axis=0),
+    "bias": np.float16([1.5, -2]),
+}
 
 
 @pytest.fixture(params=[".safetensors", ".npz", ".NPZ", ".SafeTensors"])
@@ -25,7 +36,10 @@ def path(request, tmp_path):
 
 
 def assert_loads_as(path, tensors):
-    loaded = quant.load(path)
+    assert_holds(quant.load(path), tensors)
+
+
+def assert_holds(loaded, tensors):
     assert loaded.keys() == tensors.keys()
     for name, tensor in tensors.items():
         for attribute in ("qparams", "layout"):
@@ -59,14 +73,101 @@ def test_files_open_without_quant(path):
     assert ((raw["w"] - raw["w_zero_point"]) * raw["w_scale"])[1].tolist() == [1, 8, 28]
 
 
+@pytest.mark.parametrize("stem", ["version-1", "0.1.0"])
 @pytest.mark.parametrize("suffix", [".safetensors", ".npz"])
-def test_format_version_1_still_opens(suffix):
-    tensors = {
-        "image": QTensor(CODES.astype(np.uint8), 0.25, 128, layout="HW"),
-        "weight": QTensor(CODES.astype(np.int16), [0.5, 1, 2], [0, -1, 300], axis=0),
-        "bias": np.float16([1.5, -2]),
-    }
-    assert_loads_as(Path(__file__).parent / "data" / f"version-1{suffix}", tensors)
+def test_released_files_still_open(stem, suffix):
+    assert_holds(quant.load(DATA / f"{stem}{suffix}"), RELEASED)
+
+
+def test_released_pickles_still_open():
+    loaded = pickle.loads((DATA / "0.1.0.pickle").read_bytes())
+    assert loaded.pop("qparams") == QParams([0.5, 2], [1, -3], "int8", 1)
+    spec, report = loaded.pop("spec"), loaded.pop("report")
+    assert (spec.shape, spec.qparams, spec.layout) == ((3, 4), RELEASED["image"].qparams, "HW")
+    assert [(row.status, row.max_error) for row in report.inputs] == [
+        ("rounded", 0.5),
+        ("exact", 0),
+    ]
+    assert report.ok and "onnx" in report.matches and str(report).endswith("ok")
+    assert_holds(loaded, RELEASED)
+
+
+def test_hugging_face_loads_our_files(tmp_path):
+    pytest.importorskip("torch")
+    hub = pytest.importorskip("huggingface_hub")
+    quant.save(tmp_path / "model.safetensors", RELEASED)
+    state = hub.load_state_dict_from_file(tmp_path / "model.safetensors")
+    assert state["weight"].tolist() == CODES.tolist() and state["image_scale"] == 0.25
+
+
+def test_metadata(tmp_path):
+    path = tmp_path / "m.safetensors"
+    for given in [{"é": "\n"}, {"format": "mlx"}, {}]:
+        quant.save(path, {}, given)
+        with safetensors_library.safe_open(path, "np") as file:
+            assert file.metadata() == {"format": "pt", **given, "__quant__": ANY}
+    quant.save(tmp_path / "m.npz", RELEASED, {"step": "3"})
+    assert_loads_as(tmp_path / "m.npz", RELEASED)
+    with np.load(tmp_path / "m.npz") as plain:
+        assert json.loads(str(plain["__quant_metadata__"])) == {"step": "3"}
+    for bad, error in [({"a": 1}, TypeError), ("a", TypeError), ({"__quant__": ""}, ValueError)]:
+        with pytest.raises(error, match="metadata"):
+            quant.save(path, {}, bad)
+
+
+def test_the_library_reads_each_dtype_that_we_write_and_it_is_aligned(tmp_path):
+    names = ["bool", "u1", "i2", "bfloat16", "f2", "u4", "f4", "c8", "i8", "f8"]
+    arrays = {name: CODES[:, 1].astype(name) for name in names}
+    arrays["large"] = np.arange(3 << 20, dtype=">i4").reshape(-1, 3).T
+    quant.save(path := tmp_path / "m.safetensors", arrays)
+    for loaded in (safetensors.load_file(path), quant.load(path)):
+        for name, array in arrays.items():
+            assert loaded[name].dtype.name == array.dtype.name
+            assert np.array_equal(loaded[name], array)
+    whole = path.read_bytes()
+    start = 8 + struct.unpack("<Q", whole[:8])[0]
+    header = json.loads(whole[8:start])
+    assert all((start + header[k]["data_offsets"][0]) % x.itemsize == 0 for k, x in arrays.items())
+
+
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "float8_e4m3fn", "int4", "float4_e2m1fn"])
+def test_a_dtype_that_would_not_load_is_refused_first(path, dtype):
+    quant.save(path, {"w": CODES})
+    with pytest.raises(TypeError, match=dtype):
+        quant.save(path, {"w": CODES.astype(dtype)})
+    assert_loads_as(path, {"w": CODES})
+
+
+@pytest.mark.parametrize("missing", ["image", "image_scale", "image_zero_point"])
+def test_our_file_without_a_part_is_damaged(tmp_path, missing):
+    with np.load(DATA / "0.1.0.npz") as plain:
+        np.savez(tmp_path / "m.npz", **{name: plain[name] for name in plain if name != missing})
+    with pytest.raises(ValueError, match=f"damaged.*'{missing}' is missing"):
+        quant.load(tmp_path / "m.npz")
+
+
+def test_the_work_of_loading_grows_as_the_number_of_tensors(tmp_path, monkeypatch):
+    """A walk over all the names for each tensor would hash each name once per tensor."""
+    hashes = []
+
+    class Name(str):
+        def __hash__(self):
+            hashes.append(self)
+            return super().__hash__()
+
+    opened = safetensors_library.safe_open
+
+    @contextmanager
+    def open_with_counted_names(*arguments):
+        with opened(*arguments) as file:
+            spy = Mock(wraps=file)
+            spy.keys.return_value = list(map(Name, file.keys()))
+            yield spy
+
+    quant.save(tmp_path / "m.safetensors", {f"t{n}": QTensor(CODES, 1) for n in range(200)})
+    monkeypatch.setattr(safetensors_library, "safe_open", open_with_counted_names)
+    assert len(quant.load(tmp_path / "m.safetensors")) == 200
+    assert 600 <= len(hashes) < 20 * 600
 
 
 def test_a_refused_or_failed_save_leaves_the_old_file(path, monkeypatch):
@@ -81,12 +182,10 @@ def test_a_refused_or_failed_save_leaves_the_old_file(path, monkeypatch):
         with pytest.raises(error):
             quant.save(path, tensors)
 
-    def run_out_of_space(draft, *_):
-        draft.write_bytes(b"half")
+    def run_out_of_space(_):
         raise OSError("no space")
 
-    for writer in ("_write_npz", "_write_safetensors"):
-        monkeypatch.setattr(quant.io.containers, writer, run_out_of_space)
+    monkeypatch.setattr(os, "fsync", run_out_of_space)
     with pytest.raises(OSError, match="no space"):
         quant.save(path, {"other": CODES})
     assert_loads_as(path, {"w": CODES})

@@ -1,0 +1,95 @@
+"""The command among signals, pipes, caps and odd paths."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from raw_files import append
+
+import quant
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
+
+
+def child(prelude, line, **options):
+    """The command in a process of its own, after some code."""
+    script = (
+        f"import sys; sys.path[:0] = {sys.path}; import os, signal, resource, safetensors\n"
+        f"from quant.cli import main\n{prelude}\nsys.exit(main({line.split()}))"
+    )
+    run = [sys.executable, "-c", script]
+    return subprocess.run(run, stderr=subprocess.PIPE, text=True, timeout=120, **options)
+
+
+@pytest.fixture(autouse=True)
+def files(command):
+    quant.save("a.npz", {"a": np.int8([1, 2])})
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
+def test_a_signal_leaves_no_draft(name):
+    old = Path("a.npz").read_bytes()
+    prelude = (
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"os.replace = lambda *_: signal.raise_signal(signal.{name})"
+    )
+    done = child(prelude, "concat a.npz a.npz -o a.npz:b")
+    assert done.returncode == (130 if name == "SIGINT" else -getattr(signal, name))
+    assert os.listdir() == ["a.npz"] and Path("a.npz").read_bytes() == old and not done.stderr
+
+
+@pytest.mark.parametrize("line", ["info a.npz", "--help"])
+def test_a_reader_that_has_left_is_no_error(line):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = child("", line, stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", 0), ("RLIMIT_DATA", 5)])
+@pytest.mark.parametrize("room", [32, 96])
+def test_a_file_beyond_the_memory_cap(limit, field, room):
+    quant.save("big.safetensors", {})
+    append("big.safetensors", "w", "I8", [64 << 20], bytes(64 << 20))
+    prelude = (
+        f"used = int(open('/proc/self/statm').read().split()[{field}]) * resource.getpagesize()\n"
+        f"resource.setrlimit(resource.{limit}, (used + ({room} << 20),) * 2)"
+    )
+    done = child(prelude, "concat big.safetensors big.safetensors -o a.npz")
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "memory" in done.stderr
+
+
+def test_more_inputs_than_a_process_may_have_open():
+    for index in range(60):
+        quant.save(f"{index}.npz", {"w": np.int8([index]), "labels": np.arange(3)})
+    inputs = " ".join(f"{index}.npz:w" for index in range(60))
+    prelude = "resource.setrlimit(resource.RLIMIT_NOFILE, (30, 30))"
+    assert child(prelude, f"concat {inputs} --fuse -o all.npz:w").returncode == 0
+    assert quant.load("all.npz")["w"].tolist() == list(range(60))
+
+
+def test_outputs_that_are_no_files(refusal):
+    os.symlink("loop.npz", "loop.npz")
+    os.symlink("loop.png", "loop.png")
+    os.mkfifo("pipe.npz")
+    os.mkdir("folder.npz")
+    assert "symbolic links" in refusal("concat a.npz -o loop.npz")
+    assert "symbolic links" in refusal("concat loop.npz -o a.npz")
+    assert "regular file" in refusal("concat a.npz -o pipe.npz")
+    assert "folder" in refusal("concat a.npz -o folder.npz")
+    pytest.importorskip("matplotlib")
+    assert "symbolic links" in refusal("validate a.npz --result a.npz --plot loop.png")
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".safetensors"])
+def test_a_file_name_that_is_not_utf8(command, suffix):
+    status, text = command(f"concat a.npz -o \udcff{suffix}")
+    assert status == 0 and "\\udcff" in text
+    assert command(f"concat \udcff{suffix} a.npz -o b.npz")[0] == 0
+    assert quant.load("b.npz")["result"].tolist() == [1, 2, 1, 2]
