@@ -1,4 +1,4 @@
-"""`quant concat` on 1 GB, beside loading and saving those bytes with the format's own library.
+"""`quant concat` on 1 GB, beside loading, saving and syncing those bytes with the format's library.
 
 python benchmarks/command.py [--write]
 """
@@ -23,6 +23,7 @@ BASELINES = {
     ".npz": "import numpy as np; "
     "np.savez('out.npz', a=np.load('a.npz')['a'], b=np.load('b.npz')['b'])",
 }
+SYNC = "; import glob, os; os.fsync(os.open(*glob.glob('out.*'), os.O_RDWR))"  # as quant does
 
 
 def run(folder: str, *arguments: str) -> tuple[float, float]:
@@ -54,7 +55,7 @@ def main() -> None:
                 "--axis",
                 "1",
             ]
-            rounds = [(run(folder, *join), run(folder, "-c", baseline)) for _ in range(5)]
+            rounds = [(run(folder, *join), run(folder, "-c", baseline + SYNC)) for _ in range(5)]
             (ours, peak), (theirs, _) = map(min, zip(*rounds, strict=True))
             rows.append(
                 [
@@ -66,7 +67,7 @@ def main() -> None:
                 ]
             )
             help_time = min(run(folder, "-m", "quant", "--help")[0] for _ in range(5))
-    header = ["format", "`quant concat`", "load and save", "time ratio", "peak memory"]
+    header = ["format", "`quant concat`", "load, save and sync", "time ratio", "peak memory"]
     publish("command", f"{table(header, rows)}\n\n`quant --help` takes {help_time:.2f} s.")
 
 

@@ -70,6 +70,8 @@ class Edit:
                 # A process may have few files open, so keep only those that are needed.
                 if self._take(file, left_out):
                     self._open_files.push(stack.pop_all())
+        if self._is_bare and (self.tensors or self._attachments):
+            raise ValueError(f"{self.path} holds one array only; write .safetensors or .npz")
 
     def put(self, name: str, tensor: Tensor) -> None:
         """Add a tensor, or replace one together with its parameters."""
@@ -85,8 +87,6 @@ class Edit:
         self.tensors[name] = stored
 
     def contents(self) -> Container:
-        if self._is_bare and len(self.tensors) + len(self._attachments) > 1:
-            raise ValueError(f"{self.path} holds one array only; write .safetensors or .npz")
         is_named = self._is_named()
         stored = (NAMED if is_named else DESCRIBED).store(self.tensors)
         old = self._old.container if self._old else Container()
@@ -136,5 +136,9 @@ def _merge(
 
 
 def _fingerprint(stored: Stored) -> object:
-    parts = {suffix: entry.fingerprint() for suffix, entry in stored.parts.items()}
+    parts = {
+        suffix: entry.fingerprint()
+        for suffix, entry in stored.parts.items()
+        if suffix != ZERO_POINT or entry.read().any()  # zeros may be left out
+    }
     return parts, stored.axes, stored.layout

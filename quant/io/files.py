@@ -11,6 +11,7 @@ from quant._tensor import TensorSpec, is_on_device
 from quant._types import Tensor
 from quant._views import as_tensor, data_of
 from quant.io.containers import format_of, open_container, suffix_of, write_container
+from quant.io.conventions import CODE_DTYPES as CODE_DTYPES
 from quant.io.conventions import DESCRIBED, Stored, convention_of
 from quant.io.entries import DESCRIPTION, Container, reading
 from quant.io.replace import replacing

@@ -55,7 +55,7 @@ def read_npy(file: BinaryIO) -> Container:
     path = Path(file.name)
     info = zipfile.ZipInfo(f"{path.stem}.npy")
     info.file_size = os.fstat(file.fileno()).st_size
-    return Container({path.stem: _array(path, info, partial(nullcontext, file))})
+    return Container({path.stem: _array(path, info, lambda: nullcontext(file))})
 
 
 def read_npz(file: BinaryIO) -> Container:
