@@ -20,6 +20,7 @@ PLANNER_FLAGS = ["-O2", "-fno-builtin-memset", "-fno-plt"]
 KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c"]
 AVX512_FLAGS = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi")]
+SUPPORT = "quant.platform.cython_support"
 CHECKED = os.environ.get("QUANT_BOUNDS_CHECKS") == "1"
 
 
@@ -36,10 +37,10 @@ def instruction_sets() -> dict[str, list[str]]:
 
 def extension(source: Path, flags: list[str]) -> Extension:
     return Extension(
-        f"quant.{source.stem}",
+        ".".join(source.relative_to("pyx").with_suffix("").parts),
         [str(source)],
-        include_dirs=[str(source.parent), "pyx", numpy.get_include()],
-        depends=[str(header) for header in Path("pyx/simd").rglob("*.h")],
+        include_dirs=[f"pyx/quant/simd/{source.stem}", "pyx", numpy.get_include()],
+        depends=[str(header) for header in Path("pyx").rglob("*.h")],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
@@ -53,7 +54,7 @@ class BuildExt(build_ext):
         self.parallel = self.parallel or min(os.cpu_count() or 1, 4)
         if self.has_openmp():
             for module in self.extensions:
-                if "_kernels_" not in module.name:
+                if module.name.startswith("quant.cpu."):
                     module.extra_compile_args.append("-fopenmp")
                     module.extra_link_args.append("-fopenmp")
         else:
@@ -73,16 +74,24 @@ class BuildExt(build_ext):
         return True
 
 
-modules = [extension(source, PLANNER_FLAGS) for source in sorted(Path("pyx/quant").glob("*.pyx"))]
-modules += [
-    extension(Path(f"pyx/simd/{name}/_kernels_{name}.pyx"), [*KERNEL_FLAGS, *flags])
+kernels = {
+    Path(f"pyx/quant/kernels/{path.parent.name}.pyx") for path in Path("pyx").rglob("simd.h")
+}
+modules = [
+    extension(Path(f"pyx/quant/kernels/{name}.pyx"), [*KERNEL_FLAGS, *flags])
     for name, flags in instruction_sets().items()
 ]
+modules += [
+    extension(path, PLANNER_FLAGS) for path in sorted({*Path("pyx").rglob("*.pyx")} - kernels)
+]
+# Cython's own support code, memoryviews above all, is compiled once and not into each module.
+modules.append(Extension(SUPPORT, [], extra_compile_args=[*FLAGS, *PLANNER_FLAGS]))
 setup(
     cmdclass={"build_ext": BuildExt},
     ext_modules=cythonize(
         modules,
         include_path=["pyx"],
+        shared_utility_qualified_name=SUPPORT,
         build_dir="build/cython-checked" if CHECKED else "build/cython",
         compiler_directives={
             "language_level": 3,

@@ -1,26 +1,41 @@
 """Concatenate and stack quantized tensors."""
 
 import pkgutil
+import sys
 
-# In a checkout this folder shadows the installed package, which has the compiled modules.
+# In a checkout this folder shadows the installed package, which has the compiled modules. The
+# rooms that hold some have no __init__.py, so that they span both too.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from quant import _blocks, _compare, _numpy_functions, _values, _views  # noqa: F401
-from quant._collapse import PrecisionLossError
-from quant._grids import shared_qparams
-from quant._join import concat, dequantize, quantize, requantize, stack
-from quant._params import QParams, choose_qparams
-from quant._plan import Plan, plan_concat, plan_stack
-from quant._report import InputReport, Report
-from quant._rules import ROUNDINGS
-from quant._runtime import runtime_info
-from quant._tensor import QTensor, TensorSpec
-from quant._threads import get_num_threads, set_num_threads
-from quant._validate import validate
-from quant._views import split, unstack
+from quant.api.join import QTensor, concat, dequantize, quantize, requantize, stack
+from quant.api.plan import Plan, plan_concat, plan_stack
+from quant.api.runtime import runtime_info
+from quant.api.split import split, unstack
+from quant.check.report import InputReport, Report
+from quant.check.validate import validate
+from quant.core.backends import BACKENDS
+from quant.core.grid import QParams, choose_qparams
+from quant.core.rules import ROUNDINGS
+from quant.core.spec import TensorSpec
+from quant.cpu.threads import get_num_threads, set_num_threads
 from quant.io.adapters import from_litert, from_torch, to_torch
 from quant.io.files import load, save
 from quant.models import Audit, audit
+from quant.planner.refusal import PrecisionLossError
+from quant.planner.shared import shared_qparams
+
+BACKENDS["pyopencl.array"] = "quant.opencl.backend"
+# Pickles name the module that a class was in when they were saved.
+sys.modules |= {
+    f"quant.{then}": sys.modules[f"quant.{now}"]
+    for then, now in {
+        "_tensor": "api.join",
+        "_params": "core.grid",
+        "_report": "check.report",
+        "_audit": "models",
+        "_audit.report": "models.report",
+    }.items()
+}
 
 __all__ = [
     "ROUNDINGS",

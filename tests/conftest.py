@@ -5,28 +5,29 @@ import numpy as np
 import pytest
 
 import quant
-from quant import _isa, _threads
+from quant.cpu import threads
+from quant.kernels import dispatch
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-@pytest.fixture(params=_isa.AVAILABLE)
+@pytest.fixture(params=dispatch.AVAILABLE)
 def isa(request):
     """Runs a test on each instruction set that the CPU has."""
-    default = _isa.current()
-    _isa.use(request.param)
-    assert _isa.current() == request.param
+    default = dispatch.current()
+    dispatch.use(request.param)
+    assert dispatch.current() == request.param
     yield request.param
-    _isa.use(default)
+    dispatch.use(default)
 
 
 @pytest.fixture
 def three_threads():
     """Gives three threads to every job that is large enough, however the timing falls."""
     quant.set_num_threads(3)
-    _threads.set_eager(True)
+    threads.set_eager(True)
     yield
-    _threads.set_eager(False)
+    threads.set_eager(False)
     quant.set_num_threads(None)
 
 

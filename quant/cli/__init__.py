@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from quant.cli.parser import build_parser
-from quant.text import printable
+from quant.core.text import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,11 +9,11 @@ from quant.cli.options import is_bare, is_real, out_grid, refuse_bare, spell, wi
 from quant.cli.outcome import Outcome
 from quant.cli.progress import progress
 from quant.cli.sources import Source, read_all
+from quant.core.text import describe, table
 from quant.io.containers import suffix_of
 from quant.io.conventions import DATA
 from quant.io.files import open_tensors
 from quant.io.replace import replacing
-from quant.text import describe, table
 
 
 def validate(arguments: Namespace) -> Outcome:

@@ -4,15 +4,15 @@ from argparse import Namespace
 from typing import Any
 
 import quant
-from quant._types import Tensor
-from quant._views import data_of
+from quant.api.aliases import Tensor
 from quant.cli import options
 from quant.cli.outcome import Outcome
 from quant.cli.progress import progress
 from quant.cli.sources import Source, read_all
+from quant.core.tensor import data_of
+from quant.core.text import describe, printable
 from quant.io.containers import SUFFIXES, suffix_of
 from quant.io.editing import editing
-from quant.text import describe, printable
 
 DEFAULT_NAME = "result"
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from quant._params import QParams
-from quant._scan import value_range
-from quant._tensor import QTensor
-from quant._types import Tensor
-from quant.io.conventions import CODE_DTYPES
+from quant.api.aliases import Tensor
+from quant.api.join import QTensor
+from quant.core.dtypes import CODES
+from quant.core.grid import QParams
+from quant.cpu.scan import value_range
 
 
 def spell(keyword: str, value: Any) -> str:
@@ -38,7 +38,7 @@ def with_scales(tensors: list[Tensor], arguments: Namespace) -> list[Tensor]:
 
 
 def is_bare(tensor: Tensor) -> bool:
-    return not isinstance(tensor, QTensor) and tensor.dtype.name in CODE_DTYPES
+    return not isinstance(tensor, QTensor) and tensor.dtype.name in CODES
 
 
 def is_real(tensor: Tensor) -> bool:

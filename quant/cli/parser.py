@@ -4,14 +4,14 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from quant._rules import ROUNDINGS
-from quant._validate import TOLERANCE
+from quant.check.validate import TOLERANCE
 from quant.cli import commands, models
 from quant.cli.demo import demo
 from quant.cli.join import join
 from quant.cli.outcome import Outcome
-from quant.io.conventions import CODE_DTYPES
-from quant.text import printable
+from quant.core.dtypes import CODES
+from quant.core.rules import ROUNDINGS
+from quant.core.text import printable
 
 EXAMPLES = {
     "concat": [
@@ -103,7 +103,7 @@ def _add_join_options(command: ArgumentParser) -> None:
         action="store_true",
         help="also write the rest of the inputs' files, and leave the joined tensors out",
     )
-    add("--dtype", choices=[*CODE_DTYPES, "float16", "float32"], help="the result's type")
+    add("--dtype", choices=[*CODES, "float16", "float32"], help="the result's type")
     add("--rounding", choices=ROUNDINGS, default="onnx", help="whose arithmetic (default: onnx)")
 
 

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from quant._extras import require
-from quant.text import printable
+from quant.core.text import printable
+from quant.platform.extras import require
 
 DELAY = 1.0  # seconds
 REFRESH = 0.2

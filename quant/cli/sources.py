@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from quant._types import Tensor
+from quant.api.aliases import Tensor
 from quant.io.containers import SUFFIXES
 from quant.io.files import TensorFile, open_tensors
 

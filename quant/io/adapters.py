@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from quant._extras import require
-from quant._tensor import QTensor, as_array
-from quant._types import Tensor
-from quant._views import as_tensor, data_of
-from quant.io.conventions import CODE_DTYPES
+from quant.api.aliases import Tensor
+from quant.api.join import QTensor
+from quant.core.dtypes import CODES
+from quant.core.tensor import as_array, as_tensor, data_of
+from quant.platform.extras import require
 
 
 def from_torch(t: Any) -> Tensor:
@@ -55,7 +55,7 @@ def from_litert(array: Any, details: Mapping[str, Any]) -> Tensor:
     if data.dtype.kind == "f":
         return data
     has_grid = "quantization" in details or "quantization_parameters" in details
-    if not has_grid and data.dtype.name in CODE_DTYPES:
+    if not has_grid and data.dtype.name in CODES:
         raise ValueError(
             f"the details do not say what the {data.dtype} codes mean, and a CompiledModel's never "
             "do; pass an entry of Interpreter.get_output_details(), or use QTensor(array, scale)"

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from quant.core.text import printable
 from quant.io import numpy_formats as numpy
 from quant.io import safetensors_format as safetensors
 from quant.io.entries import DESCRIPTION, Container, Entry, reading
-from quant.text import printable
 
 
 @dataclass(frozen=True)

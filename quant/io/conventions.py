@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from quant._params import QParams
-from quant._tensor import QTensor, TensorSpec, wrap
-from quant._types import Tensor
-from quant._views import data_of
+from quant.api.aliases import Tensor
+from quant.api.join import QTensor, wrap
+from quant.core.dtypes import CODES
+from quant.core.grid import QParams
+from quant.core.spec import TensorSpec
+from quant.core.tensor import data_of
 from quant.io.entries import DESCRIPTION, Container, Entry, InMemory
 
 VERSION = 1
 DATA, SCALE, ZERO_POINT = "", "_scale", "_zero_point"
-CODE_DTYPES = ("int8", "uint8", "int16", "uint16")
 SCALE_DTYPES = ("bfloat16", "float16", "float32", "float64")
 
 
@@ -170,7 +171,7 @@ def _find_named(container: Container) -> Tensors:
     for name, entry in container.entries.items():
         parts = _parts(container.entries, name)
         is_scaled = SCALE in parts and parts[SCALE].dtype in SCALE_DTYPES
-        if entry.dtype in CODE_DTYPES and is_scaled and (axes := _possible_axes(parts)):
+        if entry.dtype in CODES and is_scaled and (axes := _possible_axes(parts)):
             quantized[name] = Stored(parts, axes)
     return _group(container.entries, quantized)
 

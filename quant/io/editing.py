@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from quant._tensor import QTensor
-from quant._types import Tensor
+from quant.api.aliases import Tensor
+from quant.api.join import QTensor
 from quant.io.containers import format_of, write_container
 from quant.io.conventions import (
     DESCRIBED,

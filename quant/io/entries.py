@@ -13,9 +13,9 @@ from tokenize import TokenError
 
 import numpy as np
 
-from quant._blocks import blocks
-from quant._types import Array
-from quant.text import printable
+from quant.api.aliases import Array
+from quant.core.pieces import piece_keys
+from quant.core.text import printable
 
 DESCRIPTION = "__quant__"  # the metadata key that says which arrays are QTensors
 PIECE_BYTES = 1 << 22
@@ -61,7 +61,7 @@ class Entry(ABC):
         """The values' bytes, little-endian and in C order, a few megabytes at a time."""
         array = self.read()
         dtype = array.dtype.newbyteorder("<")
-        for key in blocks(array.shape):
+        for key in piece_keys(array.shape):
             yield np.ascontiguousarray(array[key], dtype).reshape(-1).view(np.uint8).data
 
     def fingerprint(self) -> tuple[str, tuple[int, ...], bytes]:

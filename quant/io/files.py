@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from quant._tensor import TensorSpec, is_on_device
-from quant._types import Tensor
-from quant._views import as_tensor, data_of
+from quant.api.aliases import Tensor
+from quant.core.backends import refuse_device
+from quant.core.spec import TensorSpec
+from quant.core.tensor import as_tensor, data_of
 from quant.io.containers import format_of, open_container, suffix_of, write_container
-from quant.io.conventions import CODE_DTYPES as CODE_DTYPES
 from quant.io.conventions import DESCRIBED, Stored, convention_of
 from quant.io.entries import DESCRIPTION, Container, reading
 from quant.io.replace import replacing
@@ -42,8 +42,7 @@ def save(
 
 def _on_host(name: str, value: Any) -> Stored:
     tensor = as_tensor(value)
-    if is_on_device(data_of(tensor)):
-        raise TypeError(f"tensor {name!r} is on a device; fetch it with quant.opencl.to_host")
+    refuse_device(data_of(tensor), f"tensor {name!r}")
     return Stored.of(tensor)
 
 

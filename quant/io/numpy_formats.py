@@ -16,7 +16,7 @@ from typing import IO, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from quant._types import Array
+from quant.api.aliases import Array
 from quant.io.entries import DESCRIPTION, PIECE_BYTES, Container, Entry, reading, unsupported
 
 METADATA = "__quant_metadata__"

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from quant.text import printable
+from quant.core.text import printable
 
 # By default these end a process without running its `finally` blocks.
 FATAL_SIGNALS = [

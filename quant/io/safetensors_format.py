@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from quant._extras import require
-from quant._types import Array
+from quant.api.aliases import Array
 from quant.io.entries import PIECE_BYTES, Container, Entry, reading, unsupported
+from quant.platform.extras import require
 
 METADATA = "__metadata__"
 HEADER_LENGTH = struct.Struct("<Q")

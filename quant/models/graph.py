@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from quant._collapse import judge
-from quant._params import QParams
-from quant._tensor import TensorSpec
-from quant._views import channels
+from quant.core.granularity import channels
+from quant.core.grid import QParams
+from quant.core.spec import TensorSpec
 from quant.models.report import Input, Node, Shape
+from quant.planner.collapse import judge
 
 
 @dataclass(frozen=True)

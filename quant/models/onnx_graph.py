@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from quant._extras import require
-from quant.io.files import CODE_DTYPES
+from quant.core.dtypes import CODES
 from quant.models.graph import Graph, Join
 from quant.models.report import Shape
+from quant.platform.extras import require
 
 KEEP_ALL_VALUES = {
     "QuantizeLinear", "DequantizeLinear", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze",
@@ -120,7 +120,7 @@ class Reader:
         element_type = self.types.get(codes) or self.onnx.TensorProto.UINT8
         default = np.zeros((), self.onnx.helper.tensor_dtype_to_np_dtype(element_type))
         scales, zeros = self.constant(scale), self.constant(zero) if zero else default
-        if zeros.dtype.name in CODE_DTYPES and scales.squeeze().ndim <= 1:
+        if zeros.dtype.name in CODES and scales.squeeze().ndim <= 1:
             grid = (
                 scales.squeeze(),
                 zeros.squeeze(),

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from quant._params import QParams
-from quant._tensor import TensorSpec
-from quant.text import describe, table
+from quant.core.grid import QParams
+from quant.core.spec import TensorSpec
+from quant.core.text import describe, table
 
 Shape: TypeAlias = tuple[int | None, ...] | None
 

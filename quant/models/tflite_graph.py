@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
-from quant._extras import require
 from quant.models.graph import Graph, Join
 from quant.models.report import Shape
+from quant.platform.extras import require
 
 KEEP_ALL_VALUES = {
     "QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "REVERSE_V2",

@@ -7,10 +7,11 @@ plans and the conversions take them and return them, with the same bytes as on t
 import functools
 from typing import Any
 
-from quant._blocks import dense
-from quant._tensor import QTensor, is_on_device, wrap
-from quant._views import as_tensor, data_of
-from quant.opencl._device import cl, cl_array, device_of, flush_others, queue_of
+from quant.api.join import QTensor, wrap
+from quant.core.backends import is_on_device
+from quant.core.pieces import dense
+from quant.core.tensor import as_tensor, data_of
+from quant.opencl.device import cl, cl_array, device_of, flush_others, queue_of
 
 __all__ = ["to_device", "to_host"]
 

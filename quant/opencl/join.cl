@@ -3,7 +3,7 @@
 typedef struct {
     long offset, pitch;  // of the input, in bytes
     long first, width;   // bytes of a row of the result
-    int index, route, source_type, target_type, formula;
+    int index, method, source_type, target_type, formula;
     float source_scale, source_zero, target_scale, target_zero, inverse_scale;
     uchar table[256];
 } Part;
@@ -115,12 +115,12 @@ kernel void join(global uchar *result, long offset, long pitch, int count, long 
         long source_pitch = part->pitch;
         global uchar *target = result + offset + top * pitch + start;
         global const uchar *source = (EACH_INPUT(CHOOSE_INPUT) input0) + part->offset + top * source_pitch;
-        if (part->route == DIRECT) {
+        if (part->method == DIRECT) {
             source += skipped / itemsize * size_of(part->source_type);
             EACH_ROW(convert_run(to, from, width / itemsize, part, culprit))
         } else {
             move_runs(target, pitch, source + skipped, source_pitch, width, rows, part->table,
-                      part->route == TABLE);
+                      part->method == TABLE);
         }
     }
 }

@@ -1,6 +1,0 @@
-from quant._operands cimport Geometry, Operands
-from quant._params cimport QParams
-
-
-cdef int refuse_collapse(Operands inputs, const Geometry* geometry, QParams target, dict ranges,
-                         bint allows_16_bits) except -1

@@ -1,3 +1,0 @@
-from kernels.interface cimport Kernels
-
-cdef const Kernels* kernels

@@ -1,0 +1,36 @@
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint8_t
+
+from quant.core.arrays cimport descr_of
+from quant.core.dtypes cimport dtype_of
+from quant.core.grid cimport QParams
+from quant.core.operands cimport Geometry, Operand, Operands
+from quant.kernels.granularity cimport varies
+from quant.kernels.job cimport Conversion
+from quant.kernels.types cimport OTHER, Type, size_of
+
+
+@cython.final
+cdef class Recipe:
+    cdef Geometry geometry
+    cdef readonly cnp.dtype dtype
+    cdef Type type
+    cdef readonly QParams qparams
+    cdef readonly str layout
+    cdef Operands inputs  # keeps the conversions' per-axis grids alive
+    cdef Conversion* conversions
+    cdef uint8_t* tables
+
+    cdef int check_out(self, const Operand* out) except -1
+
+
+cdef inline cnp.dtype native_dtype(const Operand* item):
+    if item.type != OTHER:
+        return dtype_of(item.type)
+    return (<object>descr_of(item.array)).newbyteorder("=")
+
+
+cdef inline bint fits_table(const Conversion* c) noexcept:
+    return (size_of(c.source_type) == size_of(c.target_type) == 1
+            and not varies(&c.source) and not varies(&c.target))

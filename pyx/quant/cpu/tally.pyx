@@ -1,0 +1,83 @@
+"""Error statistics of one piece of a result, against the float64 reference."""
+import numpy as np
+
+from quant.core.pieces import dense
+
+cimport cython
+cimport numpy as cnp
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t
+
+from quant.core.arrays cimport product
+from quant.core.dtypes cimport type_from_number
+from quant.core.tensor cimport Quantized, data_of
+from quant.cpu.threads cimport MAX_THREADS, Team, assemble, cut, dismiss
+from quant.kernels.dispatch cimport kernels
+from quant.kernels.flat cimport Flat, flatten
+from quant.kernels.interface cimport Errors
+from quant.kernels.tuning cimport TALLY_COST
+from quant.kernels.types cimport FLOAT64, OTHER, Type, is_code
+from quant.platform.clock cimport now
+
+cnp.import_array()
+
+
+@cython.final
+cdef class Tally:
+    """Totals over the pieces of one input."""
+
+    cdef readonly double max_error, max_steps, signal, noise
+    cdef readonly Py_ssize_t changed, clipped, zeroed, survived, strayed
+
+    def add(self, given, result, reference, double tolerance):
+        """Add pieces of one shape. Returns the flat index of the first wrong value, or -1."""
+        cdef Flat source = read(given), target = read(result)
+        cdef Flat original = None if reference is None else read(reference)
+        cdef Errors found[MAX_THREADS]
+        cdef Py_ssize_t first_wrong = -1
+        cdef Team team
+        cdef int member
+        if source.size != target.size or original is not None and original.size != source.size:
+            raise ValueError("the pieces differ in size")
+        assemble(&team, source.size * TALLY_COST)
+        with nogil:
+            if team.size == 1:
+                measure(source, target, original, tolerance, found, &team, 0)
+            else:
+                for member in prange(team.size, num_threads=team.size, schedule="static"):
+                    measure(source, target, original, tolerance, found, &team, member)
+        dismiss(&team)
+        for member in range(team.size):
+            self.max_error = max(self.max_error, found[member].max_error)
+            self.max_steps = max(self.max_steps, found[member].max_steps)
+            self.signal += found[member].signal
+            self.noise += found[member].noise
+            self.changed += found[member].changed
+            self.clipped += found[member].clipped
+            self.zeroed += found[member].zeroed
+            self.survived += found[member].survived
+            self.strayed += found[member].strayed
+            if first_wrong < 0:
+                first_wrong = found[member].first_wrong
+        return first_wrong
+
+
+cdef void measure(Flat given, Flat result, Flat reference, double tolerance, Errors* found,
+                  Team* team, int member) noexcept nogil:
+    cdef int64_t started = now()
+    kernels.measure_errors(given, result, reference, cut(given.size, member, team.size),
+                           cut(given.size, member + 1, team.size), tolerance, &found[member])
+    team.worked[member] = now() - started
+
+
+cdef Flat read(object piece):
+    cdef cnp.ndarray data = data_of(piece)
+    cdef Type type = type_from_number(cnp.PyArray_TYPE(data))
+    if type == OTHER or is_code(type) and not isinstance(piece, Quantized):
+        data, type = data.astype(np.float64, order="C"), FLOAT64
+    cdef Flat flat = flatten(data if cnp.PyArray_ISCARRAY_RO(data) else dense(data), type)
+    if isinstance(piece, Quantized):
+        flat.grid = (<Quantized>piece).checked_qparams().grid
+        flat.repeat = product(<Py_ssize_t*>cnp.PyArray_DIMS(data), flat.grid.axis + 1,
+                              cnp.PyArray_NDIM(data))
+    return flat

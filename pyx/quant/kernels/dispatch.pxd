@@ -1,0 +1,3 @@
+from quant.kernels.interface cimport Kernels
+
+cdef const Kernels* kernels

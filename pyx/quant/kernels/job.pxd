@@ -1,0 +1,92 @@
+# What the planner and the kernels agree on.
+from libc.stdint cimport uint8_t
+
+from quant.kernels.granularity cimport Grid
+from quant.kernels.types cimport Type
+
+
+cdef enum:
+    MAX_DIMS = 65  # NumPy's 64, and the axis that a conversion is joined along
+    TABLE_SIZE = 256
+    IN_ROWS = -1  # in place of strides: contiguous runs, one pitch apart
+
+# docs/arithmetic.md defines these.
+cdef enum Formula:
+    DIV_EVEN, DIV_AWAY, MUL_EVEN, ZP_FMA_EVEN, AFFINE_AWAY, Q31_DOUBLE, Q8_UP, Q15_UP
+
+cdef enum Method:
+    COPY  # the bytes as they are
+    TABLE  # 8 bits to 8 bits, through 256 entries
+    DIRECT  # decoded to float32, then encoded
+    NUMPY  # plain arrays of types that the kernels do not convert
+
+# What a job notes as it runs: the routes that it takes, and a value that overflowed.
+cdef enum Event:
+    END_TO_END, TILES, WEAVE, THROUGH_CACHE, LOOKUP, LINE, STREAM, GATHER, THREADED
+    OVERFLOWED, EVENTS
+
+# How to get at memory, which depends on how a job compares with the last-level cache.
+cdef enum Access:
+    PLAIN
+    PREFETCHED  # the inputs and the result fit
+    STREAMED  # not even the result fits, so it bypasses the cache
+
+# How one input becomes its part of the result. The grids' axes count as the result's do.
+cdef struct Conversion:
+    Method method
+    Py_ssize_t length  # along the join axis
+    Type source_type
+    Type target_type
+    Formula formula
+    bint may_overflow  # a finite value may become infinite
+    Grid source
+    Grid target
+    const uint8_t* table
+    bint is_line  # code * slope + intercept gives all 256 entries of the table
+    float slope
+    float intercept
+
+# Where one input lies. The address is an integer because a memoryview's items hold no pointers.
+cdef struct Part:
+    Py_ssize_t index  # among the inputs
+    size_t source
+    Py_ssize_t slot  # bytes from Job.out
+    Py_ssize_t offset  # elements before it in a row of the result
+    Py_ssize_t run  # elements that it has in each row
+    Py_ssize_t pitch
+    Py_ssize_t strides_at  # into Job.strides, or IN_ROWS
+    Py_ssize_t source_repeat  # consecutive elements that share a channel
+    Py_ssize_t target_repeat
+    bint swapped
+
+# A join as `rows` rows, with its axes sorted as the result's memory is.
+cdef struct Job:
+    const Conversion* conversions
+    const Py_ssize_t* strides
+    uint8_t* events  # whether each Event happened
+    size_t out
+    Py_ssize_t count  # of parts
+    Py_ssize_t rows
+    Py_ssize_t row_length
+    Py_ssize_t itemsize
+    Py_ssize_t pitch
+    Py_ssize_t strides_at
+    bint is_dense  # whether the result is contiguous and the parts fill all of it
+    bint only_copies  # whether every input is contiguous and needs no conversion
+    bint has_strides  # whether any array is not in rows
+    Access access
+    int ndim
+    int axis
+    Py_ssize_t shape[MAX_DIMS]
+
+# One thread's rectangle of a job.
+cdef struct Share:
+    Py_ssize_t first_row
+    Py_ssize_t end_row
+    Py_ssize_t first_column
+    Py_ssize_t end_column
+
+
+cdef inline void note(const Job* job, int event) noexcept nogil:
+    if not job.events[event]:  # threads share the line, so it is written once
+        job.events[event] = True

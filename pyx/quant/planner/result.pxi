@@ -1,0 +1,104 @@
+# Part of prepare.pyx: choosing the result's type and grid.
+
+cdef inline int set_dtype(Recipe recipe, cnp.dtype dtype) except -1:
+    recipe.type = type_from_number(dtype.type_num)
+    recipe.dtype = dtype.newbyteorder("=") if recipe.type == OTHER else dtype_of(recipe.type)
+    return 0
+
+
+cdef int choose_for_plain(Recipe recipe, Rule rule) except -1:
+    """As NumPy, except that floats are quantized to a code type and integers never narrowed."""
+    cdef Operands inputs = recipe.inputs
+    cdef Py_ssize_t index
+    cdef bint all_float = True, one_type = True
+    for index in range(inputs.count):
+        all_float &= is_float(inputs.items[index].type)
+        one_type &= inputs.items[index].type == inputs.items[0].type != OTHER
+    if one_type and (recipe.dtype is None or recipe.type == inputs.items[0].type):
+        recipe.type = inputs.items[0].type
+        recipe.dtype = dtype_of(recipe.type)
+        return 0
+    if all_float and is_code(recipe.type):
+        return choose_grid(recipe, rule)
+    if all_float and is_float(recipe.type):
+        return 0
+    dtypes = [native_dtype(&inputs.items[index]) for index in range(inputs.count)]
+    if recipe.dtype is None:
+        return set_dtype(recipe, np.result_type(*set(dtypes)))
+    for index, dtype in enumerate(dtypes):
+        if not np.can_cast(dtype, recipe.dtype, "safe" if dtype.kind in "biu" else "same_kind"):
+            raise TypeError(f"input {index} is plain {dtype}, which {recipe.dtype} cannot hold; "
+                            "if it holds codes, wrap it in a QTensor with its scale")
+    if recipe.dtype.kind not in "biufc" and recipe.dtype.isbuiltin != 2:
+        raise TypeError(f"dtype is {recipe.dtype}; it must be numeric")
+    return 0
+
+
+cdef int choose_for_quantized(Recipe recipe, object qparams, Rule rule) except -1:
+    cdef Operands inputs = recipe.inputs
+    cdef Type float_type = FLOAT32
+    cdef Py_ssize_t index
+    cdef const Operand* item
+    for index in range(inputs.count if inputs.quantized < inputs.count else 0):
+        item = &inputs.items[index]
+        if item.type == FLOAT64:
+            float_type = FLOAT64
+        elif not item.qparams and not is_float(item.type):
+            raise TypeError(f"input {index} is plain {native_dtype(item)}, which has no scale; it "
+                            f"must be a QTensor, or an array of {', '.join(FLOATS)}")
+    if isinstance(qparams, QParams):
+        if recipe.dtype is not None and recipe.type != (<QParams>qparams).type:
+            raise ValueError(f"dtype or out is {recipe.dtype}, but the grid is for {qparams.dtype}")
+        if (<QParams>qparams).scales is None:
+            return set_grid(recipe, qparams)
+        refuse_unmoved_channels(inputs, &recipe.geometry, qparams)
+        return set_grid(recipe, fit(qparams, recipe.shape))
+    if qparams is not None:
+        return choose_by_name(recipe, qparams)
+    if recipe.dtype is None and inputs.quantized < inputs.count:
+        return set_dtype(recipe, dtype_of(float_type))
+    if is_float(recipe.type):
+        return 0
+    if recipe.dtype is not None and not is_code(recipe.type):
+        raise TypeError(f"dtype or out is {recipe.dtype}; quantized inputs join into "
+                        f"{', '.join(CODES + FLOATS)}")
+    return choose_grid(recipe, rule)
+
+
+cdef inline int set_grid(Recipe recipe, QParams qparams) except -1:
+    recipe.qparams, recipe.type, recipe.dtype = qparams, qparams.type, dtype_of(qparams.type)
+    return 0
+
+
+cdef int choose_by_name(Recipe recipe, object option) except -1:
+    if (not isinstance(option, str) or option not in ("keep", "shared")
+            or recipe.geometry.kind == CONVERT):
+        raise (ValueError if isinstance(option, str) else TypeError)(
+            f'qparams is {option!r}; it must be a QParams or, in a join, "keep" or "shared"')
+    if recipe.dtype is not None and not is_code(recipe.type):
+        raise ValueError(f'qparams="{option}" is not possible: dtype or out is {recipe.dtype}, '
+                         "which holds no codes")
+    if option == "shared":
+        return choose_grid(recipe, None)
+    cdef Type type = widest_type(recipe.inputs) if recipe.dtype is None else recipe.type
+    reason = why_not_kept(recipe.inputs, &recipe.geometry, type)
+    if reason is not None:
+        raise ValueError(f'qparams="keep" is not possible: {reason}')
+    return set_grid(recipe, shared_grid(recipe.inputs, &recipe.geometry, type,
+                                        recipe.geometry.axis, None))
+
+
+cdef int choose_grid(Recipe recipe, Rule rule) except -1:
+    """The shared grid. With the rule that will convert to it, a collapse is refused."""
+    cdef Operands inputs = recipe.inputs
+    cdef const Geometry* geometry = &recipe.geometry
+    cdef QParams grid = common_grid(inputs, recipe.type)
+    if grid is not None:
+        return set_grid(recipe, grid)
+    cdef int axis = channel_axis(inputs, geometry)
+    ranges = value_ranges(inputs, geometry, axis, False)
+    grid = shared_grid(inputs, geometry, widest_type(inputs) if recipe.dtype is None
+                       else recipe.type, axis, ranges)
+    if rule is not None:
+        refuse_collapse(inputs, geometry, grid, ranges, not rule.is_8_bit)
+    return set_grid(recipe, grid)

@@ -1,3 +1,0 @@
-from quant._types import Array, Tensor
-
-def value_range(tensor: Tensor, axis: int) -> Array: ...

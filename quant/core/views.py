@@ -1,0 +1,118 @@
+"""Views of QTensors that keep their parameters right."""
+
+import itertools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from quant.core import granularity
+from quant.core.backends import is_on_device, refuse_device
+from quant.core.tensor import Quantized, as_array, find_axis
+
+
+def select(tensor: Quantized, key: Any) -> Any:
+    items = _index_items(key)
+    if _has_arrays(items):
+        refuse_device(tensor.data, "a tensor that is indexed by arrays")
+        data = tensor.data[tuple(items)]
+        widths = _widths(items, tensor.ndim)
+        return tensor.with_codes(
+            data, granularity.gathered(tensor.qparams, tensor.shape, items, widths)
+        )
+    data, grid, layout = tensor.data[tuple(items)], tensor.qparams, tensor.layout
+    if grid.axis is None and layout is None:
+        return tensor.with_codes(data, grid)
+    at = items.index(...)
+    items[at : at + 1] = [slice(None)] * (tensor.ndim + 1 - len(items) + items.count(None))
+    grid = granularity.sliced(grid, items)
+    if layout is None or None in items:
+        return tensor.with_codes(data, grid)
+    kept = [letter for letter, item in zip(layout, items, strict=True) if isinstance(item, slice)]
+    return tensor.with_codes(data, grid, "".join(kept) or None)
+
+
+def write_back(tensor: Quantized, key: Any, selected: Quantized) -> None:
+    """Make a change to `select(tensor, key)` reach `tensor`, even if that was a copy."""
+    if _has_arrays(items := _index_items(key)):
+        tensor.data[tuple(items)] = selected.data
+
+
+def _index_items(key: Any) -> list[Any]:
+    """A key's integers, slices, Nones and arrays, with an ellipsis to keep one element a view."""
+    items = [_index_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    return items if any(item is ... for item in items) else [*items, ...]
+
+
+def _index_item(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice) or type(item) is int:
+        return item
+    array = np.asarray(item)
+    if array.size == 0 and not isinstance(item, np.ndarray):
+        return array.astype(np.intp)
+    if array.dtype.kind not in "biu" and not hasattr(item, "__index__"):
+        raise TypeError(
+            "a QTensor is indexed by integers, slices, None, ..., index arrays and masks, "
+            f"not {type(item).__name__}"
+        )
+    return array if array.ndim or array.dtype == bool else operator.index(item)
+
+
+def _has_arrays(items: list[Any]) -> bool:
+    return any(isinstance(item, np.ndarray) for item in items)
+
+
+def _widths(items: list[Any], ndim: int) -> list[int]:
+    """How many of the tensor's axes each item takes."""
+    masks = [isinstance(item, np.ndarray) and item.dtype.kind == "b" for item in items]
+    widths = [
+        item.ndim if is_mask else int(item is not None and item is not ...)
+        for item, is_mask in zip(items, masks, strict=True)
+    ]
+    return [ndim - sum(widths) if x is ... else n for x, n in zip(items, widths, strict=True)]
+
+
+def slots(tensor: Any, axis: int, lengths: Iterable[int] | None) -> list[Any]:
+    """Each input's part of a join, as views: of `lengths` along `axis`, or else of a stack."""
+    before = (slice(None),) * axis
+    if lengths is None:
+        return [tensor[(*before, position, ...)] for position in range(tensor.shape[axis])]
+    ends = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    return [tensor[(*before, slice(*pair))] for pair in ends]
+
+
+def copy(tensor: Quantized) -> Any:
+    data = tensor.data.copy() if is_on_device(tensor.data) else np.array(tensor.data, order="C")
+    return tensor.with_codes(data, tensor.qparams, tensor.layout)
+
+
+def broadcast(value: Any, shape: tuple[int, ...]) -> Any:
+    """Real values that are being assigned, spread over `shape` as NumPy would."""
+    if not isinstance(value, Quantized):
+        array = (
+            np.asarray(value, float) if isinstance(value, int | list | tuple) else as_array(value)
+        )
+        return array if array.shape == shape else np.broadcast_to(array, shape)
+    if value.shape == shape:
+        return value
+    data = np.broadcast_to(value.data, shape)
+    grid = granularity.broadcast(value.qparams, value.shape, shape)
+    return value.with_codes(data, grid, value.layout if value.ndim == len(shape) else None)
+
+
+def reshape(tensor: Quantized, shape: tuple[Any, ...]) -> Any:
+    data = tensor.data.reshape(*shape)
+    if data.shape == tensor.shape:
+        return tensor.with_codes(data, tensor.qparams, tensor.layout)
+    return tensor.with_codes(data, granularity.reshaped(tensor.qparams, tensor.shape, data.shape))
+
+
+def transpose(tensor: Quantized, axes: tuple[Any, ...]) -> Any:
+    if len(axes) == 1 and (axes[0] is None or np.iterable(axes[0])):
+        axes = () if axes[0] is None else tuple(axes[0])
+    order = [find_axis(axis, tensor.ndim, tensor.layout) for axis in axes]
+    order = order or list(reversed(range(tensor.ndim)))
+    data, grid = tensor.data.transpose(order), granularity.transposed(tensor.qparams, order)
+    layout = tensor.layout and "".join(tensor.layout[axis] for axis in order)
+    return tensor.with_codes(data, grid, layout)

@@ -1,0 +1,30 @@
+"""The error for a collapse, with its ways out."""
+
+from collections.abc import Callable
+
+# By the option's value: its keyword, and what it does.
+WAYS_OUT = {
+    "keep": ("qparams", "gives each input its own scale"),
+    "int16": ("dtype", "has a finer grid"),
+    "float32": ("dtype", "needs no grid"),
+    "shared": ("qparams", "accepts the loss"),
+}
+
+
+def as_keyword(keyword: str, value: str) -> str:
+    return f'{keyword}="{value}"'
+
+
+class PrecisionLossError(ValueError):
+    """A join on the grid that `quant` chose would collapse the input at the position `input`."""
+
+    __module__ = "quant"
+    input: int
+    levels: float
+    cause: str
+    ways_out: tuple[str, ...]
+
+    def explain(self, spell: Callable[[str, str], str]) -> str:
+        """The message, with each option written as `spell(keyword, value)` writes it."""
+        ways = [f"{spell(WAYS_OUT[way][0], way)} {WAYS_OUT[way][1]}" for way in self.ways_out]
+        return f"input {self.input} would collapse: {self.cause}. Ways out: {'; '.join(ways)}"
