@@ -16,7 +16,10 @@ def onnx_model(nodes, inputs, outputs, constants):
         ]
 
     graph = helper.make_graph(
-        [helper.make_node(op, ins, [out], **options) for op, ins, out, options in nodes],
+        [
+            helper.make_node(op, ins, [out] if isinstance(out, str) else out, **options)
+            for op, ins, out, options in nodes
+        ],
         "graph",
         values(inputs),
         values(outputs),
@@ -54,62 +57,84 @@ def onnx_join(tensors, axis, qparams, form="qdq"):
 
 
 def tflite_model(tensors, operators, inputs, outputs, is_old=False):
-    """`tensors` are (shape, QParams or None); `operators` are (name, inputs, outputs, axis)."""
-    tflite, flatbuffers = pytest.importorskip("tflite"), pytest.importorskip("flatbuffers")
-    builder = flatbuffers.Builder()
+    """`tensors` are (shape, QParams or None), and then a constant's array if they have one.
 
-    def table(kind, **fields):
-        getattr(tflite, f"{kind}Start")(builder)
-        for field, value in fields.items():
-            getattr(tflite, f"{kind}Add{field}")(builder, value)
-        return getattr(tflite, f"{kind}End")(builder)
+    `operators` are (name, inputs, outputs, options); a number for the options is a join's axis.
+    """
+    return tflite_bytes(tflite_object(tensors, operators, inputs, outputs, is_old))
 
-    def numbers(values, dtype="int32"):
-        return builder.CreateNumpyVector(np.array(values, dtype).ravel())
 
-    def tables(offsets):
-        builder.StartVector(4, len(offsets), 4)
-        for offset in reversed(offsets):
-            builder.PrependUOffsetTRelative(offset)
-        return builder.EndVector()
+def tflite_schema():
+    return pytest.importorskip("ai_edge_litert.schema_py_generated")
 
-    def tensor(index, shape, grid):
-        fields = {"Shape": numbers(shape), "Name": builder.CreateString(f"t{index}")}
+
+def tflite_table(kind, **fields):
+    table = getattr(tflite_schema(), f"{kind}T")()
+    vars(table).update(fields)
+    return table
+
+
+def tflite_object(tensors, operators, inputs, outputs, is_old=False):
+    schema, buffers, codes = tflite_schema(), [tflite_table("Buffer")], {}
+
+    def tensor(index, shape, grid, array=None):
+        stored = tflite_table("Tensor", shape=list(shape), name=f"t{index}")
+        if array is not None:
+            stored.type, stored.buffer = type_of(array), len(buffers)
+            buffers.append(tflite_table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
         if grid is not None:
-            fields["Type"] = getattr(tflite.TensorType, grid.dtype.name.upper())
-            fields["Quantization"] = table(
+            stored.type = type_of(grid)
+            stored.quantization = tflite_table(
                 "QuantizationParameters",
-                Scale=numbers(grid.scale, "float32"),
-                ZeroPoint=numbers(grid.zero_point, "int64"),
+                scale=np.ravel(grid.scale).tolist(),
+                zeroPoint=np.ravel(grid.zero_point).tolist(),
+                quantizedDimension=grid.axis or 0,
             )
-        return table("Tensor", **fields)
+        return stored
 
-    def operator(index, name, ins, outs, axis):
-        fields = {"OpcodeIndex": index, "Inputs": numbers(ins), "Outputs": numbers(outs)}
-        if axis is not None:
-            kind = f"{name.title()}Options"
-            fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, kind)
-            fields["BuiltinOptions"] = table(kind, Axis=axis)
-        return table("Operator", **fields)
+    def type_of(item):
+        return getattr(schema.TensorType, item.dtype.name.upper())
 
-    codes = [getattr(tflite.BuiltinOperator, name) for name, *_ in operators]
-    graph = table(
+    def operator(name, ins, outs, options):
+        index = codes.setdefault(getattr(schema.BuiltinOperator, name), len(codes))
+        stored = tflite_table("Operator", opcodeIndex=index, inputs=ins, outputs=outs)
+        if isinstance(options, int):
+            options = tflite_table(f"{name.title()}Options", axis=options)
+        if options is not None:
+            stored.builtinOptions = options
+            stored.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
+        return stored
+
+    def named(indices):
+        return [tflite_table("TensorMap", name=f"s{at}", tensorIndex=at) for at in indices]
+
+    graph = tflite_table(
         "SubGraph",
-        Tensors=tables([tensor(index, *item) for index, item in enumerate(tensors)]),
-        Operators=tables([operator(index, *item) for index, item in enumerate(operators)]),
-        Inputs=numbers(inputs),
-        Outputs=numbers(outputs),
+        tensors=[tensor(index, *item) for index, item in enumerate(tensors)],
+        operators=[operator(*item) for item in operators],
+        inputs=inputs,
+        outputs=outputs,
     )
     opcodes = [
-        table("OperatorCode", DeprecatedBuiltinCode=code, BuiltinCode=0 if is_old else code)
+        tflite_table(
+            "OperatorCode", deprecatedBuiltinCode=min(code, 127), builtinCode=0 if is_old else code
+        )
         for code in codes
     ]
-    model = table(
-        "Model",
-        Version=3,
-        OperatorCodes=tables(opcodes),
-        Subgraphs=tables([graph]),
-        Buffers=tables([table("Buffer")]),
+    signature = tflite_table(
+        "SignatureDef", signatureKey="serving_default", inputs=named(inputs), outputs=named(outputs)
     )
-    builder.Finish(model, b"TFL3")
+    return tflite_table(
+        "Model",
+        version=3,
+        operatorCodes=opcodes,
+        subgraphs=[graph],
+        buffers=buffers,
+        signatureDefs=[signature],
+    )
+
+
+def tflite_bytes(model):
+    builder = pytest.importorskip("flatbuffers").Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())

@@ -1,25 +1,31 @@
-"""Finding the joins in a model that collapse an input, without running it."""
+"""Finding and repairing the joins in a model that collapse an input."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from quant.io.containers import suffix_of
-from quant.models.graph import joins_of
-from quant.models.onnx_graph import read_onnx
 from quant.models.report import Audit
-from quant.models.tflite_graph import read_tflite
 
-__all__ = ["Audit", "audit"]
-
-READERS = {".tflite": read_tflite, ".onnx": read_onnx}
+__all__ = ["Audit", "audit", "repair"]
 
 
-def audit(path: str | os.PathLike[str]) -> Audit:
-    """The quantized joins of a .tflite or .onnx model, worst first, judged on levels alone."""
-    model = Path(path)
-    suffix = suffix_of(model, tuple(READERS))
-    try:
-        nodes = [node for graph in READERS[suffix](model) for node in joins_of(graph)]
-    except ValueError as error:
-        raise ValueError(f"cannot read {model} as {suffix}: {error}") from error
-    return Audit(tuple(sorted(nodes, key=lambda node: node.levels)))
+def audit(path: str | os.PathLike[str], samples: Iterable[Any] | None = None) -> Audit:
+    """The quantized joins of a .tflite or .onnx model, worst first.
+
+    `samples` are inputs of the model: an array each, or a dict by input name. With them the model
+    is run, which settles the inputs whose range the file does not show.
+    """
+    from quant.models.jobs import audit_file
+
+    return audit_file(Path(path), samples)
+
+
+def repair(path: str | os.PathLike[str], out: str | os.PathLike[str]) -> Audit:
+    """Write the model without its collapse to `out`, and return the audit of that.
+
+    A collapse that the file alone cannot undo is a ValueError, and nothing is written.
+    """
+    from quant.models.jobs import repair_file
+
+    return repair_file(Path(path), Path(out))

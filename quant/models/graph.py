@@ -1,105 +1,128 @@
-"""What the audit needs of a model, whatever its format, and how grids are traced through it."""
+"""A model as the audit sees it, whatever its format."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
-from quant.core.granularity import channels
-from quant.core.grid import QParams
-from quant.core.spec import TensorSpec
-from quant.models.report import Input, Node, Shape
-from quant.planner.collapse import judge
+import numpy as np
+
+from quant.models import routes
+from quant.models.bounds import ANYTHING, Bound, Interval
+from quant.models.grids import Grid
+from quant.models.report import Shape
+
+COMPILED = ("ethos-u", "edgetpu-custom-op", "EPContext")
 
 
-@dataclass(frozen=True)
-class Join:
+class Kind(Enum):
+    CONVERT = auto()  # (de)quantizes, or casts between floats
+    MOVE = auto()  # rearranges all of its input
+    PICK = auto()  # takes some of it, by position
+    POOL = auto()  # takes some of it, by value
+    CLIP = auto()
+    JOIN = auto()
+    MERGE = auto()  # gives one of its inputs, as an If does
+    REREAD = auto()  # takes codes to be on another grid than they were written on
+    MEASURE = auto()  # reads only a shape
+    COMPUTE = auto()
+
+
+CARRIES_VALUES = {Kind.CONVERT, Kind.MOVE, Kind.PICK, Kind.POOL, Kind.CLIP}
+KEEPS_EVERY_VALUE = {Kind.CONVERT, Kind.MOVE, Kind.CLIP, Kind.JOIN, Kind.MERGE}
+
+
+@dataclass(eq=False)
+class Tensor:
     name: str
-    op: str
-    axis: int
-    inputs: list[Hashable]
-    output: Hashable
-    output_name: str
+    key: Any  # how the file refers to it
+    shape: Shape = None
+    dtype: np.dtype[Any] | None = None
+    grid: Grid | None = None  # set if it holds codes
+    load: Callable[[], Any] | None = None  # a constant's array, or None if that is unreadable
+    accepts: Shape = None  # for an input that can be resized, the lengths that are fixed
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in (self.shape or ())
+
+
+@dataclass(eq=False)
+class Op:
+    type: str
+    name: str
+    place: Any  # where the file has it
+    inputs: list[Tensor]  # those whose values reach the result
+    outputs: list[Tensor]
+    operands: list[Tensor]  # all that it reads, such as shapes and indices
+    is_nested: bool  # in a branch or a loop
+    kind: Kind = Kind.COMPUTE
+    route: routes.Route = routes.in_place
+    bound: Bound | None = None
+    clamp: Interval = ANYTHING
+    axis: int = 0  # a join's
+    stacks: bool = False
+    has_free_grid: bool = False  # whether it can write onto any grid
+    is_sampled: bool = True  # whether a run of the model shows its inputs
+    exclude_as: str = ""  # its name for ONNX Runtime's quantizer
+
+    def arrival(self, axis: int, which: int = 0) -> routes.Arrival | None:
+        """Where the input's channels along `axis` are in an output."""
+        return self.route(axis, self.inputs[0].shape, self.result_shapes, which)
+
+    @cached_property
+    def result_shapes(self) -> list[Shape]:
+        return [tensor.shape for tensor in self.outputs]
+
+    @cached_property
+    def join_axis(self) -> int:
+        """Negative only if the rank is unknown."""
+        shapes = [tensor.shape for tensor in self.inputs]
+        ranks = [len(shape) + self.stacks for shape in shapes if shape]
+        if any(not -rank <= self.axis < rank for rank in ranks):
+            raise ValueError(f"{self.name!r} joins on axis {self.axis}, but has shapes {shapes}")
+        rank = ranks[0] if ranks else len(self.outputs[0].shape or ())
+        return self.axis % rank if rank else self.axis
+
+    @cached_property
+    def join_offsets(self) -> list[int | None]:
+        axis, shapes = self.join_axis, [tensor.shape for tensor in self.inputs]
+        return routes.offsets([1 if self.stacks else s[axis] if s else None for s in shapes])
 
 
 @dataclass
 class Graph:
-    grids: dict[Hashable, Any]  # QParams' arguments, checked only if a join needs them
-    shapes: dict[Hashable, Shape]
-    joins: list[Join] = field(default_factory=list)
-    sources: dict[Hashable, Hashable] = field(default_factory=dict)
-    copies: dict[Hashable, list[Hashable]] = field(default_factory=lambda: defaultdict(list))
+    """`ops` are in running order. `inputs` has every name that each input goes by."""
 
-    def link(self, source: Hashable, target: Hashable, is_whole: bool) -> None:
-        """Note that `target` holds values of `source`, at most on another grid."""
-        self.sources[target] = source
-        if is_whole:
-            self.copies[source].append(target)
+    ops: list[Op] = field(default_factory=list)
+    inputs: dict[Tensor, list[str]] = field(default_factory=dict)
+    outputs: list[Tensor] = field(default_factory=list)
+    producers: dict[Tensor, Op] = field(default_factory=dict)
 
-    def grid_of(self, tensor: Hashable) -> QParams | None:
-        try:
-            return QParams(*self.grids[tensor]) if tensor in self.grids else None
-        except ValueError as error:
-            raise ValueError(f"tensor {tensor!r}: {error}") from error
+    def add(self, op: Op) -> None:
+        if op.kind is not Kind.COMPUTE and not (op.inputs and op.outputs):
+            raise ValueError(f"{op.name!r} lacks an input or an output")
+        if op.kind is Kind.MOVE:
+            before, after = (routes.size_of(side[0].shape) for side in (op.inputs, op.outputs))
+            if before is not None and after is not None and after < before:
+                op.kind = Kind.PICK  # a pad that crops, or a resize that shrinks
+        self.ops.append(op)
+        self.producers |= dict.fromkeys(op.outputs, op)
 
-    def original_grid(self, tensor: Hashable) -> QParams | None:
-        """The earliest grid that the tensor's values were on."""
-        grid, seen = self.grid_of(tensor), set()
-        while tensor in self.sources and tensor not in seen:
-            seen.add(tensor)
-            tensor = self.sources[tensor]
-            grid = self.grid_of(tensor) or grid
-        return grid
+    @property
+    def joins(self) -> list[Op]:
+        return [op for op in self.ops if op.kind is Kind.JOIN]
 
-    def result_grid(self, tensor: Hashable) -> QParams | None:
-        """The first grid that all of the tensor is put on."""
-        waiting = [tensor]
-        for current in waiting:
-            grid = self.grid_of(current)
-            if grid is None:
-                waiting += [copy for copy in self.copies[current] if copy not in waiting]
-            elif grid.axis is None or self.shapes.get(current) in (self.shapes.get(tensor), None):
-                return grid
-        return None
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(op.type for op in self.ops if op.type in COMPILED))
 
-
-def joins_of(graph: Graph) -> Iterator[Node]:
-    """The joins of quantized inputs whose result is quantized too."""
-    for join in graph.joins:
-        target = graph.result_grid(join.output)
-        grids = [graph.original_grid(tensor) for tensor in join.inputs]
-        if target is None or not any(grids):
-            continue
-        output = TensorSpec(graph.shapes.get(join.output), target.dtype, target)
-        shapes = [graph.shapes.get(tensor) for tensor in join.inputs]
-        axis = join.axis % len(output.shape) if output.shape else join.axis
-        ranks = {len(shape) + (join.op == "stack") for shape in shapes if shape}
-        if any(not -rank <= axis < rank for rank in ranks):
-            raise ValueError(
-                f"{join.name} joins on axis {axis}, but its inputs have shapes {shapes}"
-            )
-        targets = _targets(output.qparams or target, join.op, axis, shapes)
-        inputs = tuple(map(_judged, shapes, grids, targets))
-        yield Node(join.name, join.op, axis, inputs, output, join.output_name)
-
-
-def _targets(target: QParams, op: str, axis: int, shapes: list[Shape]) -> Iterator[QParams]:
-    """The part of the result's grid that each input meets."""
-    start: int | None = 0
-    for shape in shapes:
-        length = 1 if op == "stack" else shape[axis] if shape else None
-        if target.axis != axis or start is None or length is None:
-            start = None
-            yield target
-        else:
-            yield channels(target, slice(start, start + length), axis)
-            start += length
-
-
-def _judged(shape: Shape, grid: QParams | None, target: QParams) -> Input:
-    if grid is None or 0 in (shape or ()):
-        return Input(shape, grid, None, ok=True)
-    # Lengths may be unknown, and only the channels matter.
-    lengths = [] if grid.axis is None else [len(grid.scale)] * (abs(grid.axis) + 1)
-    levels, collapses = judge(TensorSpec(lengths, grid.dtype, grid), target)
-    return Input(shape, grid, levels, ok=not collapses)
+    def downstream(self, joins: Iterable[Op], kinds: Collection[Kind]) -> list[Op]:
+        """`joins`, and the operators that their results reach through those of `kinds`."""
+        starts, reached, found = set(joins), set[Tensor](), []
+        for op in self.ops:
+            if op in starts or (op.kind in kinds and not reached.isdisjoint(op.inputs)):
+                found.append(op)
+                reached.update(op.outputs)
+        return found
