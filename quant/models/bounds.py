@@ -30,6 +30,11 @@ def leaky_relu(slope: float) -> Bound:
     return piecewise(lambda x: np.where(x < 0, slope * x, x), 0)
 
 
+def smooth_relu(x: Interval) -> Interval:
+    """For GELU and Mish, which stay under Relu and dip a little below zero."""
+    return -0.31 if x[0] < 0 else 0.0, max(x[1], 0.0)
+
+
 def among(*operands: Interval) -> Interval:
     """For averages and choices."""
     return _hull(operands)
@@ -85,5 +90,3 @@ tanh = piecewise(np.tanh)
 sigmoid = piecewise(lambda x: 1 / (1 + np.exp(-x)))
 softplus = piecewise(lambda x: np.logaddexp(x, 0))
 hard_swish = piecewise(lambda x: np.maximum(x, -3) * np.clip(x / 6 + 0.5, 0, 1), -1.5)
-# GELU, SiLU and Mish lie between these two curves.
-smooth_relu = piecewise(lambda x: np.where(x > 0, x, -0.31), 0)

@@ -39,13 +39,13 @@ class Histories(dict[Tensor, History]):
         for op in reversed(ops):
             for which, tensor in enumerate(op.outputs):
                 if tensor in needed:
-                    self[tensor] = stored(self.result(op, which), tensor)
+                    self[tensor] = _stored(self.result(op, which), tensor)
 
     def __missing__(self, tensor: Tensor) -> History:
         array = tensor.load() if tensor.load else None
         limits = None if array is None else _range_of_constant(array, tensor)
         history = History(tensor, tensor, limits or Range(), is_constant=limits is not None)
-        self[tensor] = stored(history, tensor)
+        self[tensor] = _stored(history, tensor)
         return self[tensor]
 
     def result(self, op: Op, which: int) -> History:
@@ -60,8 +60,9 @@ class Histories(dict[Tensor, History]):
             history = _reread(self[op.inputs[0]], op.inputs[0], output)
         elif op.bound:
             parts = [self[tensor] for tensor in op.inputs]
-            limits = Range(*map(float, op.bound(*(part.range.hull for part in parts))))
-            history = History(output, output, limits, is_starved=any(map(is_ruined, parts)))
+            low, high = op.bound(*(part.range.hull for part in parts))
+            limits = Range(float(low), float(high))
+            history = History(output, output, limits, is_starved=any(map(_is_ruined, parts)))
         else:
             history = History(output, output)
         if op.clamp != ANYTHING:
@@ -69,7 +70,7 @@ class Histories(dict[Tensor, History]):
         return history
 
 
-def stored(history: History, tensor: Tensor) -> History:
+def _stored(history: History, tensor: Tensor) -> History:
     """`history`, continued onto the tensor's grid if it has one."""
     grid = tensor.grid
     if grid is None:
@@ -85,7 +86,7 @@ def stored(history: History, tensor: Tensor) -> History:
     )
 
 
-def is_ruined(history: History) -> bool:
+def _is_ruined(history: History) -> bool:
     return history.is_starved or (not history.is_constant and history.range.levels < FEWEST_LEVELS)
 
 

@@ -1,6 +1,7 @@
 """The edits that a repair makes to an ONNX model."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,10 @@ from quant.models.onnx_operators import QUANTIZED
 from quant.models.onnx_shapes import set_nodes
 
 FLOAT32 = np.dtype(np.float32)
-FIRST_WITH_16_BITS = 21  # before this opset, only ONNX Runtime's own operators take them
+# This opset added 16-bit codes, and QuantizeLinear's `output_dtype`.
+WIDER_OPSET = 21
+# ONNX Runtime carries a DequantizeLinear's grid through these.
+PASS_GRIDS_ON = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 
 
 class OnnxEditor:
@@ -22,6 +26,7 @@ class OnnxEditor:
         self.model, self.graph = model, model.graph
         self.added: dict[int, list[Any]] = defaultdict(list)
         self.outputs = {value.name: value for value in self.graph.output}
+        self.opset = max(i.version for i in model.opset_import if i.domain in ("", "ai.onnx"))
         self.names: set[str] = set()
         for graph in graphs(self.graph):
             self.names |= {item.name for item in (*graph.input, *graph.initializer, *graph.node)}
@@ -69,8 +74,7 @@ class OnnxEditor:
 
     def convert(self, at: Op, source: Tensor, target: Tensor) -> None:
         if source.grid and (qparams := source.grid.qparams):
-            opset = max(i.version for i in self.model.opset_import if i.domain in ("", "ai.onnx"))
-            is_standard = qparams.dtype.itemsize == 1 or opset >= FIRST_WITH_16_BITS
+            is_standard = qparams.dtype.itemsize == 1 or self.opset >= WIDER_OPSET
             inputs = [source.key, *self.add_grid(source)]
             domain = None if is_standard else "com.microsoft"
             self.add(at, "DequantizeLinear", inputs, target, axis=qparams.axis, domain=domain)
@@ -125,11 +129,27 @@ class OnnxEditor:
             for node in nodes:
                 kept.append(node)
                 used.update(names_read(node))
-        set_nodes(self.graph, kept[::-1])
+        changed = freed | {n for nodes in self.added.values() for new in nodes for n in new.output}
+        set_nodes(self.graph, list(self.fenced(kept[::-1], changed)))
         inputs = {value.name for value in self.graph.input}
         stale = (freed - used - inputs) | (freed & self.outputs.keys())
         for items in (self.graph.initializer, self.graph.value_info):
             _remove(items, stale)
+
+    def fenced(self, nodes: list[Any], changed: set[str]) -> Iterator[Any]:
+        """`nodes`, with a Sum of one term between a DequantizeLinear and a move that stays float.
+
+        Otherwise ONNX Runtime quantizes the move's result again. From opset 21, with int8 codes,
+        it then rejects the node that it added, and the model does not load.
+        """
+        dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+        for node in nodes:
+            is_exposed = node.op_type in PASS_GRIDS_ON and node.input[0] in dequantized
+            if is_exposed and node.output[0] in changed and self.opset >= WIDER_OPSET:
+                name = self.new_name(f"{node.input[0]}_fence")
+                yield onnx.helper.make_node("Sum", node.input[:1], [name], name)
+                node.input[0] = name
+            yield node
 
 
 def _remove(items: Any, names: set[str]) -> None:

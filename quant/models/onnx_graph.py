@@ -135,9 +135,8 @@ class Reader:
         inputs = []
         for at in range(len(slots))[row.codes]:
             codes = self.tensor("") if (slot := slots[at]) is None else slot
-            inputs.append(
-                self.as_read(op, codes, self.grid(*padded[at + 1 : at + 3], codes, options))
-            )
+            grid = self.grid(padded[at + 1], padded[at + 2], codes, options)
+            inputs.append(self.as_read(op, codes, grid))
         op.inputs = inputs or op.operands[:1]
         op.operands = [*op.operands, *inputs]
         if row.result is not None and padded[row.result]:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -70,12 +71,17 @@ class OnnxModel:
         for name in names:
             if name not in outputs:
                 self.model.graph.output.add(name=name)
-        options = runtime.SessionOptions()
+        options, levels = runtime.SessionOptions(), runtime.GraphOptimizationLevel
         options.log_severity_level = 4  # its errors arrive as exceptions too
+        start = partial(runtime.InferenceSession, providers=["CPUExecutionProvider"])
         with tempfile.TemporaryDirectory() as folder:
             self.save(copy := Path(folder, "model.onnx"))
             with running_in("ONNX Runtime"):
-                session = runtime.InferenceSession(copy, options, ["CPUExecutionProvider"])
+                try:
+                    session = start(copy, options)
+                except runtime.capi.onnxruntime_pybind11_state.Fail:  # its optimizer's, at times
+                    options.graph_optimization_level = levels.ORT_DISABLE_ALL
+                    session = start(copy, options)
 
             def run(feed: dict[Tensor, Any]) -> list[Any]:
                 with running_in("ONNX Runtime"):

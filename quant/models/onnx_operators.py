@@ -56,34 +56,31 @@ CARRIERS = {
     for name in names.split()
 }
 # The bound, and the operands that it takes.
-BOUNDED: dict[str, tuple[bounds.Bound, slice]] = {
-    name: (bound, operands)
-    for names, bound, operands in [
-        ("Sigmoid", bounds.sigmoid, FIRST),
-        ("Softmax Hardmax HardSigmoid", bounds.probability, FIRST),
-        ("Tanh", bounds.tanh, FIRST),
-        ("Sin Cos Erf Softsign LpNormalization", bounds.signed_unit, FIRST),
-        ("HardSwish", bounds.hard_swish, FIRST),
-        ("Gelu Mish", bounds.smooth_relu, FIRST),
-        ("Softplus", bounds.softplus, FIRST),
-        ("Exp", bounds.exp, FIRST),
-        ("Sqrt", bounds.root, FIRST),
-        ("Abs", bounds.absolute, FIRST),
-        ("Neg", bounds.negate, FIRST),
-        ("AveragePool", bounds.padded_average, FIRST),
-        ("GlobalAveragePool ReduceMean Resize Upsample", bounds.among, FIRST),
-        ("Mean", bounds.among, EVERY),
-        ("Where", bounds.among, LAST_TWO),
-        ("Add Sum", bounds.add, EVERY),
-        ("Sub", bounds.subtract, EVERY),
-        ("Mul", bounds.multiply, EVERY),
-        ("Div", bounds.divide, EVERY),
-        ("Pow", bounds.power, EVERY),
-        ("Max", bounds.maximum, EVERY),
-        ("Min", bounds.minimum, EVERY),
-    ]
-    for name in names.split()
-}
+BOUNDS: list[tuple[str, bounds.Bound, slice]] = [
+    ("Sigmoid", bounds.sigmoid, FIRST),
+    ("Softmax Hardmax HardSigmoid", bounds.probability, FIRST),
+    ("Tanh", bounds.tanh, FIRST),
+    ("Sin Cos Erf Softsign LpNormalization", bounds.signed_unit, FIRST),
+    ("HardSwish", bounds.hard_swish, FIRST),
+    ("Gelu Mish", bounds.smooth_relu, FIRST),
+    ("Softplus", bounds.softplus, FIRST),
+    ("Exp", bounds.exp, FIRST),
+    ("Sqrt", bounds.root, FIRST),
+    ("Abs", bounds.absolute, FIRST),
+    ("Neg", bounds.negate, FIRST),
+    ("AveragePool", bounds.padded_average, FIRST),
+    ("GlobalAveragePool ReduceMean Resize Upsample", bounds.among, FIRST),
+    ("Mean", bounds.among, EVERY),
+    ("Where", bounds.among, LAST_TWO),
+    ("Add Sum", bounds.add, EVERY),
+    ("Sub", bounds.subtract, EVERY),
+    ("Mul", bounds.multiply, EVERY),
+    ("Div", bounds.divide, EVERY),
+    ("Pow", bounds.power, EVERY),
+    ("Max", bounds.maximum, EVERY),
+    ("Min", bounds.minimum, EVERY),
+]
+BOUNDED = {name: (bound, taken) for names, bound, taken in BOUNDS for name in names.split()}
 
 # Looks up an attribute by name, or else the constant input at a position, where later opsets have
 # it. Gives the default if there is neither, and RUN_TIME if the input is not a constant.

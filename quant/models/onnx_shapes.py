@@ -57,7 +57,7 @@ def set_nodes(graph: Any, nodes: list[Any]) -> None:
 
 
 def typed_twin(model: Any) -> Any:
-    """The model's graph with inferred shapes, without weights, and with stand-ins for some nodes."""
+    """The model's graph with inferred shapes, no weights, and stand-ins for some nodes."""
     old = model.graph
     twin = onnx.ModelProto(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
     for part in ("node", "input", "output", "value_info"):

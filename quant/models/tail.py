@@ -8,7 +8,8 @@ from quant._params import QParams, choose_qparams
 from quant.models import bounds
 from quant.models.graph import CARRIES_VALUES, Graph, Kind, Op, Tensor
 from quant.models.grids import FEWEST_LEVELS, coincide
-from quant.models.history import Histories, is_ruined
+from quant.models.history import Histories, History
+from quant.models.ranges import least
 from quant.models.verdicts import Finding, Verdict
 
 MOVES = {Kind.CONVERT, Kind.MOVE, Kind.PICK}
@@ -44,7 +45,7 @@ def plan_tail(graph: Graph, verdicts: list[Verdict]) -> Tail:
                 continue
             if _is_lost(finding):
                 start = homes.get(tensor, tensor)
-                _restore(tail, histories, start, finding, verdict.join)
+                _restore(tail, histories[start], start, finding, verdict.join)
             elif tensor in requantizers and coincide(finding.history.last, finding.grid):
                 start = requantizers[tensor].inputs[0]
             if start is not tensor:
@@ -116,17 +117,18 @@ def _is_lost(finding: Finding) -> bool:
     return finding.levels is None or finding.history.range.levels < FEWEST_LEVELS
 
 
-def _restore(tail: Tail, histories: Histories, home: Tensor, finding: Finding, join: Op) -> None:
+def _restore(tail: Tail, history: History, home: Tensor, finding: Finding, join: Op) -> None:
     """Give `home` a grid for its proven range, unless the values are still whole there."""
-    history, producer = histories[home], tail.graph.producers.get(home)
-    if finding.levels is not None and history.range.levels >= FEWEST_LEVELS:
-        if not is_ruined(history):
-            return
-    elif history.is_constant and producer is None:
+    lost = BeyondRepairError(join, f"its values are lost before {home.name!r}")
+    if finding.levels is None or history.is_starved:  # samples prove no range
+        raise lost
+    coarsest = finding.history.range.least_span / (FEWEST_LEVELS - 1)
+    if least(history.range.step) <= coarsest:
         return
-    old = home.grid.qparams if home.grid else None
-    can_write = producer and producer.has_free_grid and not producer.is_nested
-    if finding.levels is None or history.is_starved or old is None or not can_write:
-        raise BeyondRepairError(join, f"its values are lost before {home.name!r}")
-    is_symmetric = old.dtype.kind == "i" and not any(np.ravel(old.zero_point))
+    old, producer = home.grid.qparams if home.grid else None, tail.graph.producers.get(home)
+    if not (old and producer and producer.has_free_grid) or producer.is_nested:
+        raise lost
+    is_symmetric = old.dtype.kind == "i" and not np.any(old.zero_point)
     tail.grids[home] = choose_qparams(*history.range.hull, old.dtype, symmetric=is_symmetric)
+    if tail.grids[home].scale > coarsest:
+        raise lost

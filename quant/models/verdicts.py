@@ -9,7 +9,7 @@ from quant._params import QParams
 from quant._tensor import TensorSpec
 from quant.models.future import Future, futures_of
 from quant.models.graph import Graph, Op, Tensor
-from quant.models.grids import FEWEST_LEVELS, Grid, coincide
+from quant.models.grids import FEWEST_LEVELS, Grid, Numbers, coincide
 from quant.models.history import Histories, History, real_values
 from quant.models.ranges import most
 from quant.models.report import Input, Node, Status
@@ -107,7 +107,7 @@ def _is_unchanged(finding: Finding) -> bool:
     assert source.load
     values = np.float64(real_values(source.load(), source))
     for side in filter(None, [finding.history.range, finding.future]):
-        step = most(side.step)
+        step: Numbers = most(side.step)
         if side.axis is not None and np.shape(values) == finding.tensor.shape:
             step = np.reshape(side.step, (-1, *[1] * (values.ndim - 1 - side.axis)))
         if np.all(step) and not np.allclose(np.rint(values / step) * step, values, 1e-5, 0):
