@@ -21,6 +21,21 @@ from quant.cpu.threads import get_num_threads, set_num_threads
 from quant.io.adapters import from_litert, from_torch, to_torch
 from quant.io.files import load, save
 from quant.models import Audit, audit, repair
+from quant.planner.refusal import PrecisionLossError
+from quant.planner.shared import shared_qparams
+
+BACKENDS["pyopencl.array"] = "quant.opencl.backend"
+# Pickles name the module that a class was in when they were saved.
+sys.modules |= {
+    f"quant.{then}": sys.modules[f"quant.{now}"]
+    for then, now in {
+        "_tensor": "api.join",
+        "_params": "core.grid",
+        "_report": "check.report",
+        "_audit": "models",
+        "_audit.report": "models.report",
+    }.items()
+}
 
 __all__ = [
     "ROUNDINGS",

@@ -8,8 +8,8 @@ from typing import Any
 import quant
 from quant.cli.outcome import Outcome
 from quant.cli.progress import progress
+from quant.core.text import printable
 from quant.models.sample_files import open_samples
-from quant.text import printable
 
 EXAMPLES = {
     "audit": ["detector.tflite", "detector.onnx --samples photos.npy --all"],

@@ -8,10 +8,10 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from quant._params import QParams
+from quant.core.grid import QParams
+from quant.core.text import printable
 from quant.io.containers import suffix_of
 from quant.models.graph import Graph, Op, Tensor
-from quant.text import printable
 
 FORMATS = {".tflite": "quant.models.tflite_model", ".onnx": "quant.models.onnx_model"}
 

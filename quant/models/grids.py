@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from quant._params import QParams
+from quant.core.grid import QParams
 
 Numbers: TypeAlias = Any  # a float, or a vector with one for each channel
 
-FEWEST_LEVELS = 8
 PRUNED = np.finfo(np.float32).tiny  # a channel with such a scale holds only zeros
 
 

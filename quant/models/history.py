@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quant._tensor import QTensor
+from quant.api.join import QTensor
 from quant.models.bounds import ANYTHING
 from quant.models.graph import CARRIES_VALUES, Graph, Kind, Op, Tensor
-from quant.models.grids import FEWEST_LEVELS, Grid, coincide
+from quant.models.grids import Grid, coincide
 from quant.models.ranges import Range, channel_axis, joined
+from quant.planner.collapse import FEWEST_LEVELS
 
 
 class History(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quant.core.text import printable
 from quant.io.containers import suffix_of
 from quant.models.formats import Model, open_model, reading
 from quant.models.graph import Graph
@@ -15,7 +16,6 @@ from quant.models.rewrite import rewrite
 from quant.models.samples import settle
 from quant.models.tail import BeyondRepairError, plan_tail
 from quant.models.verdicts import Verdict, judge, node_of
-from quant.text import printable
 
 
 def audit_file(path: Path, samples: Iterable[Any] | None) -> Audit:

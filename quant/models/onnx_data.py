@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from quant._extras import require
+from quant.platform.extras import require
 
 onnx = require("onnx", "onnx")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quant._params import QParams
+from quant.core.grid import QParams
 from quant.models.graph import Kind, Op, Tensor
 from quant.models.grids import Grid
 from quant.models.onnx_data import graphs, names_read, onnx
@@ -19,6 +19,7 @@ FLOAT32 = np.dtype(np.float32)
 WIDER_OPSET = 21
 # ONNX Runtime carries a DequantizeLinear's grid through these.
 PASS_GRIDS_ON = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+MAY_VANISH = ("Identity", "Cast", "Dropout", "Expand")  # its optimizer removes them first
 
 
 class OnnxEditor:
@@ -142,8 +143,12 @@ class OnnxEditor:
         Otherwise ONNX Runtime quantizes the move's result again. From opset 21, with int8 codes,
         it then rejects the node that it added, and the model does not load.
         """
-        dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+        dequantized: set[str] = set()
         for node in nodes:
+            if node.op_type == "DequantizeLinear" or (
+                node.op_type in MAY_VANISH and node.input[0] in dequantized
+            ):
+                dequantized.add(node.output[0])
             is_exposed = node.op_type in PASS_GRIDS_ON and node.input[0] in dequantized
             if is_exposed and node.output[0] in changed and self.opset >= WIDER_OPSET:
                 name = self.new_name(f"{node.input[0]}_fence")

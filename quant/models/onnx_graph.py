@@ -16,7 +16,6 @@ from quant.models.grids import Grid
 from quant.models.onnx_data import array_of, onnx, subgraphs
 from quant.models.onnx_shapes import typed_twin
 from quant.models.report import Shape
-from quant.platform.extras import require
 
 UINT8 = onnx.TensorProto.UINT8
 MOVES_CODES = (Kind.MOVE, Kind.PICK, Kind.POOL, Kind.JOIN, Kind.MERGE)

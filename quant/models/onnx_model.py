@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from quant._extras import require
 from quant.io.replace import replacing
 from quant.models.formats import Run, running_in
 from quant.models.graph import Graph, Tensor
@@ -17,6 +16,7 @@ from quant.models.onnx_data import external_tensors, gather, graphs, locate, onn
 from quant.models.onnx_editor import OnnxEditor
 from quant.models.onnx_graph import graph_of
 from quant.models.onnx_shapes import FAILURES, inlined, sort_nodes
+from quant.platform.extras import require
 
 DecodeError = require("google.protobuf.message", "onnx").DecodeError
 

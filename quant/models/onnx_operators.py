@@ -27,7 +27,7 @@ QUANTIZED = {
     "QLinearConcat": Quantized("Concat", slice(2, None, 3), 0),
     "QLinearAdd": Quantized("Add", BINARY, 6),
     "QLinearMul": Quantized("Mul", BINARY, 6),
-    "QLinearWhere": Quantized("Mean", slice(1, 5, 3), 7),
+    "QLinearWhere": Quantized("Mean", slice(1, 5, 3), 7),  # which has the same bounds
     "QLinearSigmoid": Quantized("Sigmoid", UNARY, 3),
     "QLinearSoftmax": Quantized("Softmax", UNARY, 3),
     "QLinearLeakyRelu": Quantized("LeakyRelu", UNARY, 3),

@@ -4,9 +4,9 @@ import graphlib
 import math
 from typing import Any
 
-from quant._extras import require
 from quant.models.onnx_data import graphs, is_external, names_read, onnx
 from quant.models.onnx_operators import QUANTIZED
+from quant.platform.extras import require
 
 inliner = require("onnx.inliner", "onnx")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from quant._params import QParams
-from quant._tensor import TensorSpec
-from quant.text import describe, printable, table
+from quant.core.grid import QParams
+from quant.core.spec import TensorSpec
+from quant.core.text import describe, printable, table
 
 Shape: TypeAlias = tuple[int | None, ...] | None
 Status: TypeAlias = Literal["collapsed", "unknown", "ok"]

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from quant._join import quantize
+from quant.api.join import quantize
 from quant.models.formats import Model
 from quant.models.graph import Graph, Tensor
-from quant.models.grids import FEWEST_LEVELS
 from quant.models.history import real_values
 from quant.models.verdicts import Finding, Verdict
+from quant.planner.collapse import FEWEST_LEVELS
 
 
 class Tally:

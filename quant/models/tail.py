@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from quant._params import QParams, choose_qparams
+from quant.core.grid import QParams, choose_qparams
 from quant.models import bounds
 from quant.models.graph import CARRIES_VALUES, Graph, Kind, Op, Tensor
-from quant.models.grids import FEWEST_LEVELS, coincide
+from quant.models.grids import coincide
 from quant.models.history import Histories, History
 from quant.models.ranges import least
 from quant.models.verdicts import Finding, Verdict
+from quant.planner.collapse import FEWEST_LEVELS
 
 MOVES = {Kind.CONVERT, Kind.MOVE, Kind.PICK}
 TAIL = MOVES | {Kind.JOIN}

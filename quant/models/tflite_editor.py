@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quant._params import QParams
+from quant.core.grid import QParams
 from quant.models.graph import Op, Tensor
 from quant.models.tflite_graph import DATA_COMES_SECOND, listed, schema, tensor_of
 

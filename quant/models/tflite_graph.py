@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from quant._extras import require
 from quant.models import bounds, routes
 from quant.models.graph import Graph, Kind, Op, Tensor
 from quant.models.grids import Grid
+from quant.platform.extras import require
 
 schema = require("ai_edge_litert.schema_py_generated", "tflite")
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from quant._extras import require
 from quant.io.replace import replacing
 from quant.models.formats import Run, running_in
 from quant.models.graph import Graph, Tensor
 from quant.models.tflite_editor import TfliteEditor
 from quant.models.tflite_graph import graph_of, listed, schema
+from quant.platform.extras import require
 
 flatbuffers = require("flatbuffers", "tflite")
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quant._params import QParams
-from quant._tensor import TensorSpec
+from quant.core.grid import QParams
+from quant.core.spec import TensorSpec
 from quant.models.future import Future, futures_of
 from quant.models.graph import Graph, Op, Tensor
-from quant.models.grids import FEWEST_LEVELS, Grid, Numbers, coincide
+from quant.models.grids import Grid, Numbers, coincide
 from quant.models.history import Histories, History, real_values
 from quant.models.ranges import most
 from quant.models.report import Input, Node, Status
+from quant.planner.collapse import FEWEST_LEVELS
 
 
 @dataclass

@@ -138,7 +138,8 @@ def test_external_data(net, rng, tmp_path, name, grid):
     sample, content = net.sample(rng), data.read_bytes()
     (before,) = run(net.path, *sample.values())
     (tmp_path / "elsewhere").mkdir()
-    assert quant.repair(net.path, out := tmp_path / name).ok
+    out = tmp_path / name
+    assert quant.repair(net.path, out).ok
     assert data.read_bytes() == content
     if out != net.path:
         data.unlink()
