@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from quant.models.report import Shape
+
 Interval: TypeAlias = tuple[float, float]
 Bound: TypeAlias = Callable[..., Interval]
 
@@ -46,6 +48,14 @@ def padded_average(x: Interval) -> Interval:
 
 def add(*operands: Interval) -> Interval:
     return _hull(np.sum(operands, axis=0))
+
+
+def total(shape: Shape, result: Shape) -> Bound | None:
+    """For a sum along axes. None unless the shapes tell how many terms it has."""
+    if shape is None or result is None or shape.count(None) != result.count(None):
+        return None
+    terms = math.prod(filter(None, shape)) / math.prod(filter(None, result))
+    return lambda x: multiply(x, (terms, terms))
 
 
 def subtract(x: Interval, y: Interval) -> Interval:

@@ -49,6 +49,11 @@ class Grid:
         return None if self.qparams is None else extent_of(self.qparams)
 
 
+def lie_on(values: Numbers, step: Numbers) -> bool:
+    """Whether a grid with that step leaves the values unchanged."""
+    return np.allclose(np.rint(values / step) * step, values, rtol=1e-5, atol=0)
+
+
 def coincide(one: Grid | None, other: Grid | None) -> bool:
     """Whether two per-tensor grids hold the same values, as int8's and uint8's can."""
     if one is None or other is None or not (one.per_tensor and other.per_tensor):

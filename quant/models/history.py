@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quant.api.join import QTensor
-from quant.models.bounds import ANYTHING
+from quant.models.bounds import ANYTHING, maximum, minimum
 from quant.models.graph import CARRIES_VALUES, Graph, Kind, Op, Tensor
-from quant.models.grids import Grid, coincide
+from quant.models.grids import Grid, coincide, lie_on
 from quant.models.ranges import Range, channel_axis, joined
 from quant.planner.collapse import FEWEST_LEVELS
 
@@ -62,8 +62,10 @@ class Histories(dict[Tensor, History]):
         elif op.bound:
             parts = [self[tensor] for tensor in op.inputs]
             low, high = op.bound(*(part.range.hull for part in parts))
-            limits = Range(float(low), float(high))
-            history = History(output, output, limits, is_starved=any(map(_is_ruined, parts)))
+            # A converter puts a clip's limits on the shared grid too, where they may coincide.
+            is_shut = low == high and op.bound in (minimum, maximum)
+            is_starved = is_shut or any(map(_is_ruined, parts))
+            history = History(output, output, Range(float(low), float(high)), is_starved=is_starved)
         else:
             history = History(output, output)
         if op.clamp != ANYTHING:
@@ -88,7 +90,10 @@ def _stored(history: History, tensor: Tensor) -> History:
 
 
 def _is_ruined(history: History) -> bool:
-    return history.is_starved or (not history.is_constant and history.range.levels < FEWEST_LEVELS)
+    limits = history.range
+    if history.is_starved or limits.levels >= FEWEST_LEVELS:
+        return history.is_starved
+    return not (history.is_constant and lie_on(np.array([limits.low, limits.high]), limits.step))
 
 
 def real_values(array: Any, tensor: Tensor) -> Any:

@@ -94,11 +94,12 @@ class OnnxEditor:
     def repeat(self, op: Op, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         node = self.copy_of(op)
         if op.type in QUANTIZED:
-            node.op_type, node.domain = QUANTIZED[op.type].plain, ""
             options = [item for item in node.attribute if item.name != "channels_last"]
-            node = onnx.NodeProto(op_type=node.op_type, name=node.name, attribute=options)
+            plain = QUANTIZED[op.type].plain
+            node = onnx.NodeProto(op_type=plain, name=node.name, attribute=options)
         node.input[: len(inputs)] = [tensor.key for tensor in inputs]
-        node.output[:] = [tensor.key for tensor in outputs]
+        unread = [self.new_name(name) for name in node.output[len(outputs) :] if name]
+        node.output[:] = [*(tensor.key for tensor in outputs), *unread]
         if op.kind not in (Kind.JOIN, Kind.MEASURE):  # the original may stay
             node.name = self.new_name(f"{op.name}_float")
         # Limits and padding have the type of the data.

@@ -187,6 +187,8 @@ def _classify(op: Op, setting: table.Setting) -> None:
     is_quantized = op.type in table.QUANTIZED and op.type not in table.CONVERSIONS
     plain = table.QUANTIZED[op.type].plain if is_quantized else op.type
     mode = setting("mode", None, b"nearest") if plain in ("Resize", "Upsample") else b"nearest"
+    if setting("channels_last", None, 0):  # no plain operator does the same
+        return
     if plain == "Concat":
         op.kind, op.axis = Kind.JOIN, index(setting("axis", None, None))
     elif plain in table.CARRIERS and mode == b"nearest":
@@ -199,6 +201,9 @@ def _classify(op: Op, setting: table.Setting) -> None:
             op.route = table.ROUTES[plain](setting) if plain in table.ROUTES else route
             if kind is not Kind.PICK:  # further outputs are masks and positions
                 op.outputs = op.outputs[:1]
+    elif plain == "ReduceSum":
+        op.inputs = op.inputs[:1]
+        op.bound = bounds.total(op.inputs[0].shape, op.outputs[0].shape)
     elif plain == "LeakyRelu":
         op.bound = bounds.leaky_relu(setting("alpha", None, 0.01))
     elif (

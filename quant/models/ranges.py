@@ -119,6 +119,11 @@ def channel_axis(tensor: Tensor) -> int | None:
     return None if axis is None or axis < 0 else axis
 
 
+def along(numbers: Numbers, axis: int | None, rank: int) -> Numbers:
+    """Shaped to broadcast against the tensor."""
+    return numbers if axis is None else np.reshape(numbers, (-1, *[1] * (rank - 1 - axis)))
+
+
 def least(numbers: Any) -> float:
     return float(numbers if isinstance(numbers, float) else np.min(numbers))
 

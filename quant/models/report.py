@@ -70,7 +70,7 @@ class Audit:
 
     nodes: tuple[Node, ...]
     hidden: tuple[str, ...] = ()
-    repairable: bool = False
+    repairable: bool | None = None  # None in a pickle from version 0.1
     path: str = field(default="MODEL", compare=False)
     repaired: tuple[str, ...] = field(default=(), compare=False)
     now_float: tuple[str, ...] = field(default=(), compare=False)
@@ -119,7 +119,7 @@ class Audit:
                 out = path.with_stem(f"{path.stem}-repaired")
                 yield "To write a model without the collapse:"
                 yield "  " + shlex.join(["quant", "repair", str(path), "-o", str(out)])
-            else:
+            elif self.repairable is not None:
                 yield "This model cannot be repaired from its file alone."
             lead = "Or export" if self.repairable else "Export"
             yield from how_to_export(lead, [node.exclude_as for node in self.nodes if not node.ok])

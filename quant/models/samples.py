@@ -9,6 +9,7 @@ from quant.api.join import quantize
 from quant.models.formats import Model
 from quant.models.graph import Graph, Tensor
 from quant.models.history import real_values
+from quant.models.ranges import along
 from quant.models.verdicts import Finding, Verdict
 from quant.planner.collapse import FEWEST_LEVELS
 
@@ -23,12 +24,11 @@ class Tally:
 
     def add(self, contents: Any) -> None:
         values = np.nan_to_num(np.asarray(real_values(contents, self.finding.tensor), np.float32))
-        future = self.finding.future
-        if self.qparams.axis is None or future is None:
+        if self.qparams.axis is None:
             codes = quantize(values, self.qparams).data
         else:  # the input meets only some of the channels, so count steps from zero
-            trailing = 0 if future.axis is None else values.ndim - 1 - future.axis
-            steps = np.rint(values / np.reshape(future.step, (-1, *[1] * trailing)))
+            side = self.finding.future or self.finding.history.range
+            steps = np.rint(values / along(side.step, side.axis, values.ndim))
             codes = np.clip(steps, -len(self.seen), len(self.seen)).astype(np.int64)
         self.seen[codes.view(f"u{codes.itemsize}") % np.uint32(len(self.seen))] = True
         self.values += values.size
@@ -74,7 +74,8 @@ def _is_countable(finding: Finding) -> bool:
     own, grid, future = finding.tensor.grid, finding.grid, finding.future
     if grid is None or grid.qparams is None or (own and own.qparams is None):
         return False
-    return grid.per_tensor or (future is not None and not future.unplaced)
+    is_placed = not future.unplaced if future else finding.history.range.axis is not None
+    return grid.per_tensor or is_placed
 
 
 def _feed(sample: Any, number: int, graph: Graph) -> dict[Tensor, Any]:

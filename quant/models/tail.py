@@ -100,11 +100,12 @@ def _trace(graph: Graph, histories: Histories) -> tuple[dict[Tensor, Op], dict[T
         if op.is_nested or not (op.kind in CARRIES_VALUES or is_average):
             continue
         before = op.inputs[0]
-        if before not in histories or (last := histories[before].last) is None:
+        last = histories[before].last if before in histories else None
+        if last is None and before not in homes:
             continue
         for tensor in op.outputs:
             homes[tensor] = homes.get(before, before)
-            if op.kind in MOVES and tensor.grid and not coincide(tensor.grid, last):
+            if op.kind in MOVES and last and tensor.grid and not coincide(tensor.grid, last):
                 requantizers[tensor] = op
             elif op.kind in MOVES and before in requantizers:
                 requantizers[tensor] = requantizers[before]
@@ -115,7 +116,8 @@ def _is_lost(finding: Finding) -> bool:
     """Whether the input has collapsed before it reaches the join."""
     if finding.status != "collapsed":
         return False
-    return finding.levels is None or finding.history.range.levels < FEWEST_LEVELS
+    limits = finding.history.range
+    return finding.levels is None or limits.levels < FEWEST_LEVELS or not np.ptp(limits.hull)
 
 
 def _restore(tail: Tail, history: History, home: Tensor, finding: Finding, join: Op) -> None:

@@ -88,7 +88,7 @@ BOUNDED: dict[str, tuple[bounds.Bound, slice]] = {
 }
 # Other kernels fix their result's grid, or copy their input's.
 FREE_GRID = {
-    "QUANTIZE", "ADD", "SUB", "MUL", "DIV", "EXP", "SQRT", "ABS", "MEAN", "LEAKY_RELU",
+    "QUANTIZE", "ADD", "SUB", "MUL", "DIV", "EXP", "SQRT", "ABS", "MEAN", "SUM", "LEAKY_RELU",
     "HARD_SWISH", "GELU", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED",
     *CLIPS,
 }  # fmt: skip
@@ -176,6 +176,9 @@ def _classify(op: Op, options: Any) -> None:
             others = op.operands[:1] if op.type in DATA_COMES_SECOND else op.operands[1:]
             arrays = [tensor.load() if tensor.load else None for tensor in others]
             op.route = ROUTES[op.type](options, *arrays) or routes.lost
+    elif op.type == "SUM":
+        op.inputs = op.operands[:1]
+        op.bound = bounds.total(*(t.accepts or t.shape for t in (op.inputs[0], op.outputs[0])))
     elif op.type == "LEAKY_RELU" and options:
         op.bound = bounds.leaky_relu(options.alpha)
     elif op.type in BOUNDED and (op.outputs[0].grid or _is_float(op.outputs[0])):

@@ -9,9 +9,9 @@ from quant.core.grid import QParams
 from quant.core.spec import TensorSpec
 from quant.models.future import Future, futures_of
 from quant.models.graph import Graph, Op, Tensor
-from quant.models.grids import Grid, Numbers, coincide
+from quant.models.grids import Grid, coincide, lie_on
 from quant.models.history import Histories, History, real_values
-from quant.models.ranges import most
+from quant.models.ranges import along, most
 from quant.models.report import Input, Node, Status
 from quant.planner.collapse import FEWEST_LEVELS
 
@@ -69,6 +69,8 @@ def judge(graph: Graph) -> list[Verdict]:
 def _judge_alone(finding: Finding) -> None:
     history, future, limits = finding.history, finding.future, finding.history.range
     levels = min(limits.levels, future.levels(limits)) if future else limits.levels
+    if history.is_starved and limits.hull[0] == limits.hull[1]:
+        levels = 1
     if levels < math.inf:
         extent = finding.grid.extent if finding.grid else None
         finding.levels = float(min(levels, extent.codes) if extent else levels)
@@ -108,10 +110,9 @@ def _is_unchanged(finding: Finding) -> bool:
     assert source.load
     values = np.float64(real_values(source.load(), source))
     for side in filter(None, [finding.history.range, finding.future]):
-        step: Numbers = most(side.step)
-        if side.axis is not None and np.shape(values) == finding.tensor.shape:
-            step = np.reshape(side.step, (-1, *[1] * (values.ndim - 1 - side.axis)))
-        if np.all(step) and not np.allclose(np.rint(values / step) * step, values, 1e-5, 0):
+        is_unmoved = np.shape(values) == finding.tensor.shape
+        step = along(side.step, side.axis, values.ndim) if is_unmoved else most(side.step)
+        if np.all(step) and not lie_on(values, step):
             return False
     return True
 

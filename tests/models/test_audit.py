@@ -258,4 +258,5 @@ def test_pickles(net):
     node = released(Node, name="head", inputs=tuple(inputs), **members)
     old = pickle.loads(pickle.dumps(released(quant.Audit, nodes=(node,))))
     assert [item.status for item in old.nodes[0].inputs] == ["ok", "collapsed", "unknown"]
+    assert "cannot be repaired" not in str(old)
     assert "input 1" in str(old) and old.to_dict()["ok"] is False

@@ -94,6 +94,21 @@ def test_a_move_that_loses_its_grid_still_loads(net, rng):
     np.testing.assert_array_equal(result[:, 4:], real(sample["x0"], SCORES))
 
 
+@pytest.mark.parametrize(
+    ("choose", "expected"),
+    [
+        (lambda net, x: net("TopK", x, [1], axis=1, outputs=2)[0], np.max),
+        (lambda net, x: net("ReduceMean", x, [1]), np.mean),
+    ],
+)
+def test_pools_between_the_requantization_and_the_join(net, rng, choose, expected):
+    pooled = net.qdq(choose(net, net.qdq(net.on(SCORES), BOXES)), BOXES)
+    path = net.save(net.qdq(net.concat(net.on(BOXES), pooled), BOXES), rank=3)
+    sample = net.sample(rng)
+    (result,) = run(repaired(path), *sample.values())
+    np.testing.assert_array_equal(result[:, 4], expected(real(sample["x0"], SCORES), axis=1))
+
+
 def test_float16_outputs_stay_float16(net, rng):
     half = net("Cast", net.qdq(net.head(), BOXES), to=onnx.TensorProto.FLOAT16)
     sample = net.sample(rng)
@@ -114,7 +129,14 @@ def lost_in_an_input(net):
     return net.concat(net.on(BOXES), net("Clip", net.on(BOXES), 0.0, 1.0))
 
 
-@pytest.mark.parametrize("build", [computed_with, lost_before_a_product, lost_in_an_input])
+def lost_in_a_limit(net):
+    x, limit = net.on(BOXES), net.qdq(net.constant(0.99), BOXES)
+    return net.concat(x, net.qdq(net("Min", x, limit), BOXES))
+
+
+@pytest.mark.parametrize(
+    "build", [computed_with, lost_before_a_product, lost_in_an_input, lost_in_a_limit]
+)
 def test_what_cannot_be_repaired_is_refused(net, tmp_path, build):
     path = net.save(build(net))
     assert not quant.audit(path).repairable

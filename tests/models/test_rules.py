@@ -191,6 +191,7 @@ def test_a_fine_channel_is_remembered_through_a_reshape(net):
         (lambda net, x: net("Clip", x, 0.0, 6.0), 6),
         (lambda net, x: net("Mul", net("Sigmoid", x), net("Softmax", x)), 1),
         (lambda net, x: net("Add", net("Sigmoid", x), net("Tanh", x)), 3),
+        (lambda net, x: net("ReduceSum", net("Sigmoid", x), [1]), 4),
         (lambda net, x: net("Sub", 1.0, net("Sigmoid", x)), 1),
         (lambda net, x: net("Div", net("Sigmoid", x), 4.0), 0.25),
         (lambda net, x: net("Min", net("Relu", x), 3.0), 3),
@@ -259,6 +260,12 @@ def test_constants(net, values, status):
     inner = net.qdq(net.concat(net.on(BOXES, (1, 2)), np.float32([values])), BOXES)
     outer = net.qdq(net.concat(inner, net.on(MIDDLE, (1, 2))), BOXES)
     assert net.statuses(outer) == [f"ok {status}", "ok ok"]
+
+
+def test_zeros_are_dead_only_if_a_grid_made_them(net):
+    x, limit = net.on(BOXES), net.qdq(net.constant(0.99), BOXES)
+    joined = net.concat(x, net("Min", x, limit), net("Mul", x, 0.0))
+    assert net.statuses(net.qdq(joined, BOXES)) == ["ok collapsed ok"]
 
 
 def test_empty_inputs_have_nothing_to_lose(net):

@@ -61,6 +61,12 @@ def test_a_per_axis_result(net):
     assert seen(found) == [("collapsed", 3), ("ok", 32)]
 
 
+def test_a_per_axis_input_of_a_float_result(net):
+    part = net.on(QParams([2.5, 1 / 256], -128, axis=0), (2, 32))
+    codes = np.arange(64, dtype="i1").reshape(2, 32)
+    assert seen(quant.audit(net.save(net.concat(part)), [codes])) == [("ok", 64)]
+
+
 def test_samples_that_do_not_fit(pair):
     path, (a, b) = pair
     for sample in [WIDE, {a: WIDE}, {a: WIDE, b: WIDE.T}, {a: WIDE, b: WIDE.astype("u1")}]:
