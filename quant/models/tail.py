@@ -100,9 +100,9 @@ def _trace(graph: Graph, histories: Histories) -> tuple[dict[Tensor, Op], dict[T
         if op.is_nested or not (op.kind in CARRIES_VALUES or is_average):
             continue
         before = op.inputs[0]
-        last = histories[before].last if before in histories else None
-        if last is None and before not in homes:
+        if before not in histories or not (histories[before].is_quantized or before in homes):
             continue
+        last = histories[before].last
         for tensor in op.outputs:
             homes[tensor] = homes.get(before, before)
             if op.kind in MOVES and last and tensor.grid and not coincide(tensor.grid, last):

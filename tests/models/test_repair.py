@@ -109,6 +109,14 @@ def test_pools_between_the_requantization_and_the_join(net, rng, choose, expecte
     np.testing.assert_array_equal(result[:, 4], expected(real(sample["x0"], SCORES), axis=1))
 
 
+def test_a_slice_of_a_float_join_is_taken_before_its_grid(net, rng):
+    part = net("Slice", net.head(), [2], [8], [1])
+    path = net.save(net.concat(net.qdq(part, BOXES)), rank=3)
+    sample = net.sample(rng)
+    (result,) = run(repaired(path), *sample.values())
+    np.testing.assert_array_equal(result, expected_head(sample)[:, 2:])
+
+
 def test_float16_outputs_stay_float16(net, rng):
     half = net("Cast", net.qdq(net.head(), BOXES), to=onnx.TensorProto.FLOAT16)
     sample = net.sample(rng)
