@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 FORKED_WITHOUT_EXEC = 0x40
@@ -52,3 +53,8 @@ def is_forked_child() -> bool:
     # The process's name comes first and may hold anything, so fields are counted from its end.
     fields = b" ".join(_words(Path("/proc/self/stat"))).rpartition(b")")[2].split()
     return len(fields) > 6 and bool(int(fields[6]) & FORKED_WITHOUT_EXEC)
+
+
+def at_fork(*, before: Callable[[], None], after_in_child: Callable[[], None]) -> None:
+    if sys.platform != "win32":
+        os.register_at_fork(before=before, after_in_child=after_in_child)

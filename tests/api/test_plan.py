@@ -1,6 +1,5 @@
 """Plans."""
 
-import ctypes
 import mmap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +7,7 @@ import draw
 import numpy as np
 import pytest
 import reference
+from guard import forbid
 from reference import assert_same
 
 import quant
@@ -83,9 +83,8 @@ def test_producers_write_in_place(rng, op, axis, alignment):
 
 def test_an_in_place_run_touches_no_bytes():
     # Any access to this memory would crash the test.
-    memory = mmap.mmap(-1, 1 << 20, prot=0)
-    address = np.frombuffer(memory, np.int8).ctypes.data
-    out = np.asarray((ctypes.c_int8 * 1024 * 1024).from_address(address))
+    out = np.frombuffer(mmap.mmap(-1, 1 << 20), np.int8).reshape(1024, 1024)
+    forbid(out)
     plan = quant.plan_concat([spec(1024, 1000), spec(1024, 24)], 1)
     assert plan(plan.views(out), out=out).qparams == GRID
 

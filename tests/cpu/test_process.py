@@ -54,6 +54,17 @@ def test_importing_loads_only_numpy():
     assert {name for name in run(script) if "cy" not in name} == {"numpy", "quant"}
 
 
+def test_only_kernels_that_were_built_are_offered():
+    hide = [f"quant.kernels.{name}" for name in dispatch.AVAILABLE[:-1]]
+    script = f"""
+        import sys
+        sys.modules.update(dict.fromkeys({hide}))
+        import quant
+        print(*quant.runtime_info()["available_isas"], large_join()[0])
+    """
+    assert run(script) == ["portable", run("print(large_join()[0])")[0]]
+
+
 def test_the_instruction_set_can_be_chosen():
     assert run("import quant; print(quant.runtime_info()['isa'])", QUANT_ISA="portable") == [
         "portable"
@@ -62,6 +73,7 @@ def test_the_instruction_set_can_be_chosen():
         run("import quant", QUANT_ISA="mmx")
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_a_forked_pool_finishes_with_the_same_bytes():
     script = """
         import multiprocessing
@@ -197,10 +209,11 @@ def test_a_result_beyond_four_gigabytes():
 
 
 @linux
-def test_pytorch_runs_in_a_child_forked_after_a_large_join():
+@pytest.mark.parametrize("imports", ["torch, quant", "quant, torch"])
+def test_pytorch_runs_in_a_child_forked_after_a_large_join(imports):
     pytest.importorskip("torch")
-    script = """
-        import os, signal, torch
+    script = f"""
+        import os, signal, {imports}
         digest, threads = large_join()
         if os.fork() == 0:
             signal.alarm(30)

@@ -1,12 +1,12 @@
 """Every instruction set against the NumPy reference, bit for bit."""
 
-import ctypes
 import mmap
 
 import draw
 import numpy as np
 import pytest
 import reference
+from guard import forbid
 from reference import assert_same
 
 import quant
@@ -211,8 +211,7 @@ def beside_a_guard_page(data, at_end):
     inside = -(-data.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, inside + 2 * page), np.uint8)
     for guard in (0, page + inside):
-        address = ctypes.c_void_p(memory.ctypes.data + guard)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+        forbid(memory[guard : guard + page])
     start = page + (inside - data.nbytes if at_end else 0)
     copy = memory[start : start + data.nbytes].view(data.dtype).reshape(data.shape)
     copy[...] = data

@@ -4,7 +4,6 @@ The state below is touched only with the GIL held.
 """
 import ctypes
 import operator
-import os
 
 from quant.platform import host
 
@@ -123,13 +122,17 @@ def _stay_serial():
 
 
 def _dismiss_workers():
-    # Looked up late, as the OpenMP runtime that another library loaded may be too old to have it.
-    if last_region and not forked:
-        pause = getattr(ctypes.CDLL(__file__), "omp_pause_resource_all", None)
+    if not last_region or forked:
+        return
+    # Our regions run on the process's global OpenMP runtime, such as PyTorch's, if there was one
+    # at import, and else on the one that we link, which a wheel bundles under another name.
+    for library in (None, __file__):
+        # Looked up late, as another library's runtime may be too old to have it.
+        pause = getattr(ctypes.CDLL(library), "omp_pause_resource_all", None)
         if pause is not None:
             pause(PAUSE_SOFT)
 
 
 # OpenMP's workers do not survive a fork, and a region in the child, ours or another library's,
 # would wait for them for ever.
-os.register_at_fork(before=_dismiss_workers, after_in_child=_stay_serial)
+host.at_fork(before=_dismiss_workers, after_in_child=_stay_serial)
