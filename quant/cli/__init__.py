@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from quant.cli.parser import build_parser
 from quant.core.text import printable
+from quant.platform.files import is_broken_pipe
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,5 +41,5 @@ def _show(text: str) -> None:
     except OSError as error:
         # Python would try to flush again as it exits, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
+        if not is_broken_pipe(error):
             raise

@@ -9,6 +9,7 @@ from pathlib import Path
 from quant.api.aliases import Tensor
 from quant.io.containers import SUFFIXES
 from quant.io.files import TensorFile, open_tensors
+from quant.platform.files import can_name_a_file, identity
 
 SEPARATOR = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))}):", re.IGNORECASE)
 
@@ -27,6 +28,7 @@ class Source:
             for match in SEPARATOR.finditer(text)
         ]
         readings.insert(0 if text.lower().endswith(SUFFIXES) else len(readings), whole)
+        readings = [one for one in readings if can_name_a_file(one.path)] or readings
         return next((one for one in readings if os.path.isfile(one.path)), readings[0])
 
     def name_in(self, file: TensorFile) -> str:
@@ -46,10 +48,9 @@ def read_all(
     """The tensors, and the names that were read from each file. Each file is opened once."""
     by_file: dict[object, list[int]] = {}
     for index, source in enumerate(sources):
-        status = source.path.stat()  # links and other spellings lead to one file
         suffix = source.path.suffix.lower()
         label = source.path.stem if suffix == ".npy" else suffix  # a .npy's name is its array's
-        by_file.setdefault((status.st_dev, status.st_ino, label), []).append(index)
+        by_file.setdefault((identity(source.path), label), []).append(index)
     tensors: dict[int, Tensor] = {}
     names: dict[Path, set[str]] = {}
     for indices in by_file.values():

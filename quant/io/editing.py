@@ -22,6 +22,7 @@ from quant.io.conventions import (
 from quant.io.entries import DESCRIPTION, Container, Entry
 from quant.io.files import TensorFile, open_tensors
 from quant.io.replace import replacing
+from quant.platform.files import identity
 
 Item = TypeVar("Item")
 
@@ -54,7 +55,7 @@ class Edit:
             self._take(self._old, ())
 
     def is_same_file(self, path: Path) -> bool:
-        return self._old is not None and self.path.samefile(path)
+        return self._old is not None and identity(self.path) == identity(path)
 
     def absorb(self, files: Mapping[Path, Collection[str]]) -> None:
         """Take the metadata and tensors of `files`, less the names given for each."""

@@ -1,7 +1,4 @@
-"""Replacing a file only once its successor is complete and on the disk.
-
-Every call in `quant.io` that only POSIX has is in this file.
-"""
+"""Replacing a file only once its successor is complete and on the disk."""
 
 import errno
 import os
@@ -10,17 +7,12 @@ import signal
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from quant.core.text import printable
+from quant.platform import files
 
-# By default these end a process without running its `finally` blocks.
-FATAL_SIGNALS = [
-    getattr(signal, f"SIG{name}")
-    for name in ("TERM", "INT", "HUP", "QUIT", "XCPU", "ALRM", "USR1", "USR2")
-    if hasattr(signal, f"SIG{name}")
-]
 _draft_folders: set[Path] = set()
 
 
@@ -29,6 +21,7 @@ def replacing(path: Path, *, is_edit: bool = False) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only if the block succeeds.
 
     The block must raise if a write fails, as Python's files do and `ndarray.tofile` does not.
+    It must also have closed and unmapped the old file by its end, or Windows will refuse.
     An edit builds on the old file, so it is refused if another program wrote that meanwhile.
     """
     target = Path(os.path.realpath(path))  # a link keeps pointing at the file
@@ -45,16 +38,16 @@ def replacing(path: Path, *, is_edit: bool = False) -> Iterator[Path]:
                 if old is None:
                     draft.chmod(new_mode)
                 else:
-                    _inherit(draft, target, old)
+                    files.inherit(draft, target, old)
                 os.fsync(file.fileno())
             if is_edit and _version(_status(target)) != _version(old):
                 raise OSError(errno.EBUSY, "Another program wrote the file meanwhile; try again")
-            os.replace(draft, target)
+            files.move_over(draft, target)
     except OSError as error:
         if error.errno and str(error.filename or folder).startswith(str(folder)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
-    _sync_folder(target.parent)
+    files.sync_folder(target.parent)
 
 
 def _status(path: Path) -> os.stat_result | None:
@@ -83,35 +76,18 @@ def _replaceable(path: Path, target: Path) -> os.stat_result | None:
     return old
 
 
-def _inherit(draft: Path, target: Path, old: os.stat_result) -> None:
-    """Give the draft the old file's group, owner, permissions and extended attributes."""
-    if hasattr(os, "chown"):
-        with suppress(OSError):  # only root may give a file away
-            os.chown(draft, -1, old.st_gid)
-            os.chown(draft, old.st_uid, -1)
-    shutil.copystat(target, draft)
-    os.utime(draft)
-
-
-def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # not every system can, and the file is in place by now
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 @contextmanager
 def _temporary(folder: Path) -> Iterator[None]:
     """Makes `folder`, and removes it after the block or before a signal ends the process."""
     may_handle = threading.current_thread() is threading.main_thread()
-    unhandled = [n for n in FATAL_SIGNALS if may_handle and signal.getsignal(n) == signal.SIG_DFL]
+    unhandled = [
+        n for n in files.FATAL_SIGNALS if may_handle and signal.getsignal(n) == signal.SIG_DFL
+    ]
     try:
         _draft_folders.add(folder)
         for number in unhandled:
             signal.signal(number, _remove_drafts_and_die)
-        folder.mkdir(0o700)
+        folder.mkdir(files.DRAFT_FOLDER_MODE)
         yield
     finally:
         shutil.rmtree(folder, ignore_errors=True)

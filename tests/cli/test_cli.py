@@ -17,6 +17,7 @@ safetensors = pytest.importorskip("safetensors")
 A = QTensor(np.int8([[1, 3, 5, -1]]), 0.5, layout="NC")
 B = QTensor(np.int8([[10, 20, 30, 40]]), 1)
 SCORES = QTensor(B.data, 0.001)
+ALL = "my all.NPZ" if sys.platform == "win32" else "my all:1.NPZ"
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def run(command):
     """Runs a command line in a folder of files, and returns its status and output."""
     quant.save("a.npz", {"a": A})
     quant.save("b.safetensors", {"b": B})
-    quant.save("my all:1.NPZ", {"a": A, "x:b": B, "scores": SCORES})
+    quant.save(ALL, {"a": A, "x:b": B, "scores": SCORES})
     np.save("a.npy", A.data)
     np.save("b.npy", B.data)
     np.save("floats.npy", np.float32([[0.5, 1, 2, 3]]))
@@ -52,7 +53,7 @@ def test_device_dumps(run):
 
 
 def test_keep_dtype_and_names(run):
-    line = "concat 'my all:1.NPZ:x:b' 'my all:1.NPZ:scores' -o y.npz:heads"
+    line = f"concat '{ALL}:x:b' '{ALL}:scores' -o y.npz:heads"
     status, text = run(line)
     assert status == 2 and "input 1" in text and "--keep" in text and "qparams=" not in text
     assert json.loads(run(f"{line} --keep --json")[1])["axis"] == 0
@@ -63,8 +64,8 @@ def test_keep_dtype_and_names(run):
 def test_fusing_in_place_replaces_the_inputs_and_keeps_the_rest(run):
     assert run("concat a.npz a.npz --fuse -o a.npz")[0] == 0
     assert [tensor.shape for tensor in quant.load("a.npz").values()] == [(2, 4)]
-    assert run("concat 'my all:1.NPZ:a' b.safetensors --fuse -o 'my all:1.NPZ'")[0] == 0
-    assert quant.load("my all:1.NPZ").keys() == {"x:b", "scores", "result"}
+    assert run(f"concat '{ALL}:a' b.safetensors --fuse -o '{ALL}'")[0] == 0
+    assert quant.load(ALL).keys() == {"x:b", "scores", "result"}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_fusing_in_place_replaces_the_inputs_and_keeps_the_rest(run):
         ("concat a.npz -o b.safetensors --axis 1.5", "--axis"),
         ("concat a.npz -o b.safetensors --axis 5", "axis 5"),
         ("concat gone.npz -o b.safetensors", "gone.npz"),
-        ("concat 'my all:1.NPZ' -o b.safetensors", "a, x:b, scores"),
+        (f"concat '{ALL}' -o b.safetensors", "a, x:b, scores"),
         ("concat a.npz:z -o b.safetensors", "no tensor 'z'"),
         ("concat a.npz b.npy -o b.safetensors", "--scale"),
         ("concat a.npy b.npy --scale 1 2 3 -o b.safetensors", "3 values"),
@@ -107,11 +108,11 @@ def test_errors_are_one_line_and_change_nothing(run, refusal, line, cause):
 
 
 def test_shared_accepts_a_collapse(run):
-    line = "stack 'my all:1.NPZ:x:b' 'my all:1.NPZ:scores' -o y.npz"
+    line = f"stack '{ALL}:x:b' '{ALL}:scores' -o y.npz"
     assert "--shared" in run(line)[1]
     assert run(f"{line} --shared")[0] == 0
     assert quant.load("y.npz")["result"].data.tolist() == [[[10, 20, 30, 40]], [[0, 0, 0, 0]]]
-    status, text = run("validate 'my all:1.NPZ:x:b' 'my all:1.NPZ:scores' --result y.npz")
+    status, text = run(f"validate '{ALL}:x:b' '{ALL}:scores' --result y.npz")
     assert status == 1 and "--keep" in text and "qparams=" not in text
     assert run("concat floats.npy --shared --dtype uint8 -o y.npz")[0] == 0
     assert quant.load("y.npz")["result"].qparams == QParams(3 / 255, 0, "uint8")
@@ -149,7 +150,8 @@ def test_clipping_that_was_asked_for(run, options, codes):
 
 
 def test_names_are_printed_escaped(run):
-    name = "x\x1b[2J\n\u202e"
+    # Windows has no control characters in the names of files.
+    name = "x\u202e" if sys.platform == "win32" else "x\x1b[2J\n\u202e"
     quant.save(f"{name}.npz", {name: A, "other": B})
     for line, lines in [
         (["info", f"{name}.npz"], 3),
@@ -159,7 +161,7 @@ def test_names_are_printed_escaped(run):
         (["info", "a.npz", name], 1),
     ]:
         text = run(line)[1]
-        assert "x\\x1b[2J\\n\\u202e" in text and text.count("\n") == lines
+        assert ascii(name)[1:-1] in text and text.count("\n") == lines
         assert text.replace("\n", "").isprintable()
 
 

@@ -12,13 +12,13 @@ from raw_files import append
 
 import quant
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
 
 
 def child(prelude, line, **options):
     """The command in a process of its own, after some code."""
     script = (
-        f"import sys; sys.path[:0] = {sys.path}; import os, signal, resource, safetensors\n"
+        f"import sys; sys.path[:0] = {sys.path}; import os, signal, safetensors\n"
         f"from quant.cli import main\n{prelude}\nsys.exit(main({line.split()}))"
     )
     run = [sys.executable, "-c", script]
@@ -30,6 +30,7 @@ def files(command):
     quant.save("a.npz", {"a": np.int8([1, 2])})
 
 
+@linux
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
 def test_a_signal_leaves_no_draft(name):
     old = Path("a.npz").read_bytes()
@@ -52,12 +53,14 @@ def test_a_reader_that_has_left_is_no_error(line):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@linux
 @pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", 0), ("RLIMIT_DATA", 5)])
 @pytest.mark.parametrize("room", [32, 96])
 def test_a_file_beyond_the_memory_cap(limit, field, room):
     quant.save("big.safetensors", {})
     append("big.safetensors", "w", "I8", [64 << 20], bytes(64 << 20))
     prelude = (
+        "import resource\n"
         f"used = int(open('/proc/self/statm').read().split()[{field}]) * resource.getpagesize()\n"
         f"resource.setrlimit(resource.{limit}, (used + ({room} << 20),) * 2)"
     )
@@ -65,15 +68,17 @@ def test_a_file_beyond_the_memory_cap(limit, field, room):
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "memory" in done.stderr
 
 
+@linux
 def test_more_inputs_than_a_process_may_have_open():
     for index in range(60):
         quant.save(f"{index}.npz", {"w": np.int8([index]), "labels": np.arange(3)})
     inputs = " ".join(f"{index}.npz:w" for index in range(60))
-    prelude = "resource.setrlimit(resource.RLIMIT_NOFILE, (30, 30))"
+    prelude = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (30, 30))"
     assert child(prelude, f"concat {inputs} --fuse -o all.npz:w").returncode == 0
     assert quant.load("all.npz")["w"].tolist() == list(range(60))
 
 
+@linux
 def test_outputs_that_are_no_files(refusal):
     os.symlink("loop.npz", "loop.npz")
     os.symlink("loop.png", "loop.png")
@@ -87,6 +92,7 @@ def test_outputs_that_are_no_files(refusal):
     assert "symbolic links" in refusal("validate a.npz --result a.npz --plot loop.png")
 
 
+@linux
 @pytest.mark.parametrize("suffix", [".npy", ".npz", ".safetensors"])
 def test_a_file_name_that_is_not_utf8(command, suffix):
     status, text = command(f"concat a.npz -o \udcff{suffix}")

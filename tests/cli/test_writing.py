@@ -14,7 +14,6 @@ from quant import QParams, QTensor
 
 save_file = pytest.importorskip("safetensors.numpy").save_file
 ml_dtypes = pytest.importorskip("ml_dtypes")
-resource = pytest.importorskip("resource")
 CODES = np.arange(12, dtype=np.int8).reshape(3, 4)
 A, B = QTensor(CODES, 0.5), QTensor(CODES + 1, 0.5)
 ROWS = np.full((3, 1), 0.5, ml_dtypes.bfloat16)
@@ -161,9 +160,12 @@ def test_fused_files_must_agree(refusal, suffix):
     assert "'step' differs" in refusal(f"{line} new{suffix}")
 
 
-def test_a_file_that_another_program_wrote_meanwhile_is_left_alone(command, monkeypatch):
+# Windows itself stops a rename over an open file.
+@pytest.mark.parametrize("write", [shutil.copyfile] + [os.replace] * (os.name == "posix"))
+def test_a_file_that_another_program_wrote_meanwhile_is_left_alone(command, monkeypatch, write):
     def concat_and_interfere(tensors, *_, **__):
-        quant.save("m.npz", {"a": A, "theirs": B})
+        quant.save("theirs.npz", {"a": A, "theirs": B})
+        write("theirs.npz", "m.npz")
         return tensors[0]
 
     quant.save("m.npz", {"a": A})
@@ -175,6 +177,7 @@ def test_a_file_that_another_program_wrote_meanwhile_is_left_alone(command, monk
 @pytest.fixture
 def fails_at(refusal):
     """Runs a command on a disk that takes only `length` bytes of a file."""
+    resource = pytest.importorskip("resource", reason="Windows has no limit on a file's size")
 
     def run(length, line):
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)

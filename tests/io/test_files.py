@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import struct
+import sys
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,7 +33,8 @@ RELEASED = {
 
 @pytest.fixture(params=[".safetensors", ".npz", ".NPZ", ".SafeTensors"])
 def path(request, tmp_path):
-    return tmp_path / f"a b:c{request.param}"
+    stem = "a b" if sys.platform == "win32" else "a b:c"
+    return tmp_path / f"{stem}{request.param}"
 
 
 def assert_loads_as(path, tensors):
@@ -192,6 +194,7 @@ def test_a_refused_or_failed_save_leaves_the_old_file(path, monkeypatch):
     assert len(list(path.parent.iterdir())) == 1
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions and links")
 def test_saving_keeps_permissions_and_links(path):
     quant.save(path, {})
     path.chmod(0o640)

@@ -14,7 +14,7 @@ import pytest
 
 import quant
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX's owners, FIFOs or fsync")
 OLD, NEW = {"old": np.int8([1])}, {"new": np.int8([2])}
 NOBODY = 65534
 
@@ -43,6 +43,7 @@ def test_a_read_only_file_is_refused(path):
     assert quant.load(path).keys() == OLD.keys()
 
 
+@posix
 def test_a_read_only_folder_is_refused_by_the_files_name(path):
     path.parent.chmod(0o555)
     with not_root(), pytest.raises(PermissionError, match=r"m\.npz"):
@@ -50,6 +51,7 @@ def test_a_read_only_folder_is_refused_by_the_files_name(path):
     assert quant.load(path).keys() == OLD.keys()
 
 
+@posix
 def test_a_fifo_is_refused(path):
     os.mkfifo(pipe := path.with_stem("pipe"))
     with pytest.raises(OSError, match="regular file"):
@@ -57,6 +59,7 @@ def test_a_fifo_is_refused(path):
     assert pipe.is_fifo()
 
 
+@posix
 def test_the_owner_stays(path):
     if os.geteuid():
         pytest.skip("only root can give a file away")
@@ -67,6 +70,7 @@ def test_the_owner_stays(path):
     assert path.stat().st_mtime > 0
 
 
+@posix
 def test_the_draft_is_on_the_disk_before_the_rename(path, monkeypatch):
     synced = []
 
@@ -91,9 +95,9 @@ def test_a_draft_that_came_out_short_is_noticed(path, monkeypatch):
 
 
 def test_saving_leaves_signals_as_they_were_and_works_on_any_thread(path):
-    before = signal.signal(signal.SIGHUP, print), signal.getsignal(signal.SIGTERM)
+    before = signal.signal(signal.SIGINT, print), signal.getsignal(signal.SIGTERM)
     quant.save(path, OLD)
-    assert signal.signal(signal.SIGHUP, before[0]) is print
+    assert signal.signal(signal.SIGINT, before[0]) is print
     assert signal.getsignal(signal.SIGTERM) == before[1]
     with ThreadPoolExecutor() as pool:
         pool.submit(quant.save, path, NEW).result()
