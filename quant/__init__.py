@@ -14,13 +14,14 @@ from quant.api.split import split, unstack
 from quant.check.report import InputReport, Report
 from quant.check.validate import validate
 from quant.core.backends import BACKENDS
-from quant.core.grid import QParams, choose_qparams
+from quant.core.grid import QParams
 from quant.core.rules import ROUNDINGS
 from quant.core.spec import TensorSpec
 from quant.cpu.threads import get_num_threads, set_num_threads
 from quant.io.adapters import from_litert, from_torch, to_torch
 from quant.io.files import load, save
 from quant.models import Audit, audit, repair
+from quant.planner.cover import choose_qparams
 from quant.planner.refusal import PrecisionLossError
 from quant.planner.shared import shared_qparams
 

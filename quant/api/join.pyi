@@ -60,7 +60,9 @@ def quantize(
     *,
     dtype: DTypeLike | None = None,
     axis: int | None = None,
+    block: Iterable[int | None] | None = None,
     symmetric: bool = False,
+    offset: bool = False,
     rounding: str = "onnx",
     out: Any = None,
 ) -> QTensor: ...

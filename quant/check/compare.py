@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from quant.api.aliases import Tensor
+from quant.api.aliases import Array, Tensor
 from quant.api.join import QTensor, concat, quantize, requantize
+from quant.core.dtypes import holds_floats
 from quant.core.pieces import pieces
 from quant.core.tensor import data_of
 from quant.cpu.tally import Tally
@@ -18,13 +19,19 @@ def compare(
     tally, first_wrong = Tally(), None
     for key, parts in pieces(given, result, reference):
         wrong = tally.add(parts[0], parts[1], parts[2], tolerance)
-        if not isinstance(result, QTensor) and result.dtype.kind != "f":  # integers have no step
-            wrong = int(next(iter(np.flatnonzero(parts[0] != parts[1])), -1))
+        if not (isinstance(result, QTensor) or holds_floats(result.dtype)):  # there is no step
+            wrong = int(next(iter(np.flatnonzero(_differ(parts[0], parts[1]))), -1))
         if wrong >= 0 and first_wrong is None:
             within = np.unravel_index(wrong, parts[0].shape)
             starts = [cut.start for cut in key[:-1]] if key else [0] * len(within)
             first_wrong = tuple(int(at + start) for at, start in zip(within, starts, strict=True))
     return tally, first_wrong
+
+
+def _differ(a: Array, b: Array) -> Any:
+    with np.errstate(invalid="ignore"):
+        differ = a != b
+        return differ & ((a == a) | (b == b)) if differ.any() else differ  # NaN equals NaN
 
 
 def reproduces(given: Tensor, result: Tensor, rounding: str) -> bool:
@@ -39,8 +46,6 @@ def reproduces(given: Tensor, result: Tensor, rounding: str) -> bool:
                     ours = concat([piece if piece.ndim else piece[None]], dtype=wanted.dtype)
         except (ValueError, TypeError):  # the rule does not apply to this conversion
             return False
-        if not np.array_equal(
-            ours.reshape(wanted.shape), data_of(wanted), equal_nan=ours.dtype.kind == "f"
-        ):
+        if _differ(ours.reshape(wanted.shape), data_of(wanted)).any():
             return False
     return True

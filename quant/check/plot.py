@@ -7,6 +7,7 @@ import numpy as np
 
 from quant.api.aliases import Array, Tensor
 from quant.api.join import QTensor
+from quant.core.dtypes import every_code
 from quant.core.pieces import pieces
 from quant.platform.extras import require
 
@@ -58,10 +59,10 @@ def _draw_grid(panel: Any, part: Tensor, low: float, high: float) -> None:
     """Mark the result's values from `low` to `high`; of several channels, the coarsest's."""
     if not isinstance(part, QTensor) or part.size == 0:
         return
-    channel = np.argmax(part.scale)
-    limits = np.iinfo(part.dtype)
-    codes = np.arange(limits.min, limits.max + 1.0)
-    values = (codes - np.ravel(part.zero_point)[channel]) * np.ravel(part.scale)[channel]
+    channel = np.argmax(np.abs(part.scale))
+    scale, zero, offset = (np.ravel(x)[channel] for x in (part.scale, part.zero_point, part.offset))
+    with np.errstate(invalid="ignore"):
+        values = np.sort((every_code(part.dtype).astype(float) - zero) * scale + offset)
     values = values[(low <= values) & (values <= high)]
     if len(values) > MOST_LINES:
         panel.axvspan(values[0], values[-1], ymax=0.2, color=GRID, alpha=0.6, linewidth=0)

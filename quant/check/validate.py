@@ -9,6 +9,7 @@ from quant.api.join import QTensor
 from quant.check.compare import compare
 from quant.check.report import InputReport, Report, Status
 from quant.core.backends import refuse_device
+from quant.core.dtypes import holds_codes, holds_floats
 from quant.core.granularity import simplest
 from quant.core.tensor import as_tensor, data_of, find_axis
 from quant.core.views import slots
@@ -59,14 +60,16 @@ def validate(
 def _on_host(value: Any, name: str) -> Tensor:
     tensor: Tensor = as_tensor(value)
     refuse_device(data_of(tensor), name)
-    if tensor.dtype.kind not in "biuf":
+    if not (tensor.dtype.kind in "biu" or holds_floats(tensor.dtype) or holds_codes(tensor.dtype)):
         raise TypeError(f"{name} has dtype {tensor.dtype}; it must hold real numbers")
     return tensor
 
 
 def _check_scales(tensors: list[Tensor]) -> None:
     """Plain integers are compared only in a raw join; beside QTensors they are bare codes."""
-    plain = [not isinstance(tensor, QTensor) and tensor.dtype.kind != "f" for tensor in tensors]
+    plain = [
+        not isinstance(tensor, QTensor) and not holds_floats(tensor.dtype) for tensor in tensors
+    ]
     if not any(plain):
         return
     if any(isinstance(tensor, QTensor) for tensor in tensors) or (plain[-1] and not all(plain)):
@@ -84,7 +87,7 @@ def _originals(reference: Iterable[Any] | None, tensors: list[Tensor]) -> list[A
     if len(originals) != len(tensors):
         raise ValueError(f"there are {len(originals)} references for {len(tensors)} inputs")
     for index, (original, tensor) in enumerate(zip(originals, tensors, strict=True)):
-        if original.dtype.kind != "f":
+        if not holds_floats(original.dtype):
             raise TypeError(f"reference {index} is {original.dtype}; it must be a float array")
         if original.shape != tensor.shape:
             raise ValueError(
@@ -118,7 +121,7 @@ def _check_input(
 ) -> tuple[InputReport, tuple[int, ...] | None]:
     tally, first_wrong = compare(tensor, part, original, tolerance)
     levels, too_few = _levels(tensor, part, original)
-    has_vanished = tally.zeroed and not tally.survived
+    has_vanished = tally.changed and not tally.survived
     status: Status
     if first_wrong is not None:
         status = "wrong"
@@ -146,10 +149,7 @@ def _check_input(
 
 def _levels(tensor: Tensor, part: Tensor, original: Tensor | None) -> tuple[float, bool]:
     """The input's levels, or the reference's on either grid if those are too few."""
-    if isinstance(part, QTensor):
-        found = judge(tensor, part.qparams)
-    else:
-        found = 256.0**tensor.dtype.itemsize if isinstance(tensor, QTensor) else math.inf, False
+    found = judge(tensor, getattr(part, "qparams", None))
     if original is None:
         return found
     grids = [simplest(held.qparams) for held in (tensor, part) if isinstance(held, QTensor)]

@@ -13,6 +13,7 @@ from quant.core.tensor import data_of
 from quant.core.text import describe, printable
 from quant.io.containers import SUFFIXES, suffix_of
 from quant.io.editing import editing
+from quant.planner.refusal import Refusal
 
 DEFAULT_NAME = "result"
 
@@ -79,7 +80,7 @@ def _joined(tensors: list[Tensor], arguments: Namespace) -> Any:
             dtype=arguments.dtype,
             rounding=arguments.rounding,
         )
-    except quant.PrecisionLossError as error:
+    except Refusal as error:
         raise ValueError(error.explain(options.spell)) from error
     if grid is not None and arguments.out_zero_point is None:
         options.refuse_assumed_zero_point(tensors, grid)

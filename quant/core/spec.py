@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quant.core.dtypes import as_dtype
 from quant.core.grid import QParams
 from quant.core.tensor import checked_layout, fit
 
@@ -30,7 +31,7 @@ class TensorSpec:
             shape = tuple(n if n is None else operator.index(n) for n in lengths)
             if min(filter(None, shape), default=0) < 0:
                 raise ValueError(f"the shape is {shape}; lengths cannot be negative")
-        dtype = np.dtype(dtype).newbyteorder("=")
+        dtype = as_dtype(dtype).newbyteorder("=")
         if qparams is not None:
             qparams = qparams if shape is None else fit(qparams, shape)
             if qparams.dtype != dtype:

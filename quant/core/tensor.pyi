@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,8 @@ class Quantized:
         *,
         axis: int | str | None = None,
         layout: str | None = None,
+        block: Iterable[int | None] | None = None,
+        offset: ArrayLike = 0.0,
     ) -> None: ...
     @property
     def data(self) -> Any:
@@ -25,6 +28,10 @@ class Quantized:
     def scale(self) -> Any: ...
     @property
     def zero_point(self) -> Any: ...
+    @property
+    def offset(self) -> Any: ...
+    @property
+    def block(self) -> tuple[int | None, ...] | None: ...
     @property
     def axis(self) -> int | None: ...
     @property

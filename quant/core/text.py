@@ -30,4 +30,8 @@ def describe(shape: Sequence[int | None] | None, qparams: QParams | None) -> dic
             "zero_point": np.asarray(qparams.zero_point).tolist(),
             "axis": qparams.axis,
         }
+        if qparams.block is not None:
+            described["block"] = list(qparams.block)
+        if np.any(qparams.offset):
+            described["offset"] = np.asarray(qparams.offset).tolist()
     return described

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from quant.core.backends import is_on_device
+from quant.core.dtypes import every_code
+from quant.core.granularity import varies
 from quant.core.tensor import Quantized, find_axis
 from quant.core.views import select
 
@@ -15,33 +17,37 @@ SAFE_SCALE = 2.0**111  # under it no value overflows, so different codes have di
 
 
 def _is_ordered(tensor: Quantized) -> bool:
-    """Whether a higher code always means a higher value."""
+    """Whether NumPy has the codes' type, and a higher code always means a higher value."""
     grid = tensor.qparams
-    return grid.axis is None and grid.scale < SAFE_SCALE and not is_on_device(tensor.data)
+    is_plain = not (varies(grid) or grid.offset) and grid.scale < SAFE_SCALE
+    return is_plain and grid.dtype.kind in "iu" and not is_on_device(tensor.data)
 
 
 def compare(tensor: Quantized, other: Any, operation: int) -> Any:
     test = COMPARISONS[operation]
     if isinstance(other, Quantized):
         other = np.asarray(other)
-    is_number = isinstance(other, int | float | np.integer | np.floating) or (
-        isinstance(other, np.ndarray) and other.ndim == 0 and other.dtype.kind in "iuf"
+    is_number = isinstance(other, int | float | np.generic) or (
+        isinstance(other, np.ndarray) and other.ndim == 0
     )
-    if not (is_number and tensor.size > 256**tensor.dtype.itemsize and _is_ordered(tensor)):
+    is_short = tensor.size <= 256**tensor.dtype.itemsize
+    if not is_number or is_short or varies(tensor.qparams) or is_on_device(tensor.data):
         return test(np.asarray(tensor), other)
-    limits = np.iinfo(tensor.dtype)
-    every_code = np.arange(limits.min, limits.max + 1, dtype=tensor.dtype)
-    passes = test(np.asarray(tensor.with_codes(every_code, tensor.qparams)), other)
-    count = int(np.count_nonzero(passes))
-    if count in (0, len(passes)):
-        return np.full_like(tensor.data, count, bool, subok=False)
-    # The edge of the codes that pass; for != it is the one that fails.
-    if test is operator.ne:
-        return np.asarray(tensor.data) != every_code[passes.argmin()]
-    if passes[0]:
-        return np.asarray(tensor.data) <= every_code[count - 1]
-    edge = every_code[passes.argmax()]
-    return np.asarray(tensor.data) >= edge if passes[-1] else np.asarray(tensor.data) == edge
+    codes, data = every_code(tensor.dtype), np.asarray(tensor.data)
+    if codes.dtype.kind in "iu":
+        codes.sort()
+    else:  # NumPy compares these slowly, so their bits stand in
+        data = data.view(np.uint8) if len(codes) == 256 else data.view(np.uint8) & len(codes) - 1
+    with np.errstate(over="ignore"):
+        passes = test(np.asarray(tensor.with_codes(codes, tensor.qparams)), other)
+    # The answer flips at each of a few codes.
+    flips = codes[1:][passes[1:] != passes[:-1]].view(data.dtype.newbyteorder("="))
+    if not len(flips):
+        return np.full_like(data, passes[0], bool)
+    found = data < flips[0] if passes[0] else data >= flips[0]
+    for code in flips[1:]:
+        found ^= data >= code
+    return found
 
 
 def extreme(tensor: Quantized, name: str, axis: Any, keepdims: bool) -> Any:
@@ -62,4 +68,5 @@ def item(tensor: Quantized, index: tuple[Any, ...]) -> float:
     np.broadcast_to(0, tensor.shape).item(*index)  # NumPy's checks of the index
     if len(index) == 1:
         index = np.unravel_index(index[0] % tensor.size, tensor.shape)
-    return float(np.asarray(select(tensor, index)).item())
+    one = tuple(slice(at, at + 1 or None) for at in index)
+    return float(np.asarray(select(tensor, one)).item())

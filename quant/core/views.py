@@ -17,16 +17,15 @@ def select(tensor: Quantized, key: Any) -> Any:
     if _has_arrays(items):
         refuse_device(tensor.data, "a tensor that is indexed by arrays")
         data = tensor.data[tuple(items)]
-        widths = _widths(items, tensor.ndim)
-        return tensor.with_codes(
-            data, granularity.gathered(tensor.qparams, tensor.shape, items, widths)
-        )
+        items = _one_per_axis(items, tensor.ndim) if granularity.varies(tensor.qparams) else []
+        grid = granularity.gathered(tensor.qparams, tensor.shape, data.shape, items)
+        return tensor.with_codes(data, grid)
     data, grid, layout = tensor.data[tuple(items)], tensor.qparams, tensor.layout
-    if grid.axis is None and layout is None:
+    if layout is None and not granularity.varies(grid):
         return tensor.with_codes(data, grid)
     at = items.index(...)
     items[at : at + 1] = [slice(None)] * (tensor.ndim + 1 - len(items) + items.count(None))
-    grid = granularity.sliced(grid, items)
+    grid = granularity.sliced(grid, tensor.shape, items)
     if layout is None or None in items:
         return tensor.with_codes(data, grid)
     kept = [letter for letter, item in zip(layout, items, strict=True) if isinstance(item, slice)]
@@ -63,14 +62,15 @@ def _has_arrays(items: list[Any]) -> bool:
     return any(isinstance(item, np.ndarray) for item in items)
 
 
-def _widths(items: list[Any], ndim: int) -> list[int]:
-    """How many of the tensor's axes each item takes."""
-    masks = [isinstance(item, np.ndarray) and item.dtype.kind == "b" for item in items]
-    widths = [
-        item.ndim if is_mask else int(item is not None and item is not ...)
-        for item, is_mask in zip(items, masks, strict=True)
-    ]
-    return [ndim - sum(widths) if x is ... else n for x, n in zip(items, widths, strict=True)]
+def _one_per_axis(items: list[Any], ndim: int) -> list[Any]:
+    """The same key, with masks as index arrays and an ellipsis followed by its slices."""
+    spelled: list[Any] = []
+    for item in items:
+        is_mask = isinstance(item, np.ndarray) and item.dtype.kind == "b"
+        spelled += (item.nonzero() if item.ndim else [bool(item)]) if is_mask else [item]
+    skipped = ndim - sum(not (x is None or x is ... or isinstance(x, bool)) for x in spelled)
+    after = [item is ... for item in spelled].index(True) + 1
+    return [*spelled[:after], *[slice(None)] * skipped, *spelled[after:]]
 
 
 def slots(tensor: Any, axis: int, lengths: Iterable[int] | None) -> list[Any]:
@@ -113,6 +113,7 @@ def transpose(tensor: Quantized, axes: tuple[Any, ...]) -> Any:
         axes = () if axes[0] is None else tuple(axes[0])
     order = [find_axis(axis, tensor.ndim, tensor.layout) for axis in axes]
     order = order or list(reversed(range(tensor.ndim)))
-    data, grid = tensor.data.transpose(order), granularity.transposed(tensor.qparams, order)
+    data = tensor.data.transpose(order)
+    grid = granularity.transposed(tensor.qparams, data.shape, order)
     layout = tensor.layout and "".join(tensor.layout[axis] for axis in order)
     return tensor.with_codes(data, grid, layout)

@@ -7,7 +7,7 @@ import numpy as np
 
 from quant.api.aliases import Tensor
 from quant.api.join import QTensor
-from quant.core.dtypes import CODES
+from quant.core.dtypes import CODES, ML_DTYPES, every_code, holds_floats, traits_of
 from quant.core.tensor import as_array, as_tensor, data_of
 from quant.platform.extras import require
 
@@ -23,23 +23,31 @@ def from_torch(t: Any) -> Tensor:
         raise TypeError(f"the tensor is {t.dtype}; only qint8 and quint8 have a QTensor")
     if t.qscheme() == torch.per_tensor_affine:
         return QTensor(t.int_repr(), t.q_scale(), t.q_zero_point())
-    return QTensor(
-        t.int_repr(),
-        t.q_per_channel_scales().numpy(),
-        t.q_per_channel_zero_points().numpy(),
-        axis=t.q_per_channel_axis(),
-    )
+    scales, zero_points = t.q_per_channel_scales().numpy(), t.q_per_channel_zero_points().numpy()
+    codes, axis = t.int_repr().numpy(), t.q_per_channel_axis()
+    if np.isin(zero_points, every_code(codes.dtype)).all():
+        return QTensor(codes, scales, zero_points, axis=axis)
+    return QTensor(codes, scales, axis=axis, offset=-zero_points * scales)
 
 
 def to_torch(t: Any) -> Any:
     """A copy of an 8-bit QTensor as a quantized torch.Tensor, or of an array as a plain one."""
     torch = require("torch", "torch")
     tensor = as_tensor(t)
-    data = torch.from_numpy(np.array(data_of(tensor), tensor.dtype.newbyteorder("=")))
+    array = np.array(data_of(tensor), tensor.dtype.newbyteorder("="))
+    name = array.dtype.name
     if not isinstance(tensor, QTensor):
-        return data
-    if tensor.dtype.itemsize != 1:
-        raise TypeError(f"PyTorch has no quantized {tensor.dtype}; requantize or dequantize first")
+        if name not in ML_DTYPES:
+            return torch.from_numpy(array)
+        if not (name == "bfloat16" or traits_of(name).bits == 8):
+            raise TypeError(f"PyTorch has no plain {name}; convert it to int8 or a float first")
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, name))
+    if name not in ("int8", "uint8") or tensor.block is not None or np.any(tensor.offset):
+        raise TypeError(
+            f"PyTorch has no quantized tensor on {tensor.qparams}; requantize or dequantize "
+            "first, or pass its data and scale apart"
+        )
+    data = torch.from_numpy(array)
     if tensor.axis is None:
         return torch._make_per_tensor_quantized_tensor(data, tensor.scale, tensor.zero_point)
     scales = torch.from_numpy(tensor.scale.astype(np.float64))
@@ -52,7 +60,7 @@ def from_litert(array: Any, details: Mapping[str, Any]) -> Tensor:
     data = as_array(array)
     if data.dtype != details.get("dtype", data.dtype):
         raise TypeError(f"the array is {data.dtype}, but details say {np.dtype(details['dtype'])}")
-    if data.dtype.kind == "f":
+    if holds_floats(data.dtype):
         return data
     has_grid = "quantization" in details or "quantization_parameters" in details
     if not has_grid and data.dtype.name in CODES:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from quant.core.grid import QParams, choose_qparams
+from quant.core.grid import QParams
 from quant.models import bounds
 from quant.models.graph import CARRIES_VALUES, Graph, Kind, Op, Tensor
 from quant.models.grids import coincide
@@ -12,6 +12,7 @@ from quant.models.history import Histories, History
 from quant.models.ranges import least
 from quant.models.verdicts import Finding, Verdict
 from quant.planner.collapse import FEWEST_LEVELS
+from quant.planner.cover import choose_qparams
 
 MOVES = {Kind.CONVERT, Kind.MOVE, Kind.PICK}
 TAIL = MOVES | {Kind.JOIN}

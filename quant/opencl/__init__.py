@@ -9,6 +9,7 @@ from typing import Any
 
 from quant.api.join import QTensor, wrap
 from quant.core.backends import is_on_device
+from quant.core.dtypes import ML_DTYPES
 from quant.core.pieces import dense
 from quant.core.tensor import as_tensor, data_of
 from quant.opencl.device import cl, cl_array, device_of, flush_others, queue_of
@@ -22,7 +23,8 @@ def to_device(t: Any, queue: Any = None) -> Any:
     if is_on_device(data_of(tensor)):
         raise TypeError("the tensor is already on a device")
     queue = _default_queue() if queue is None else queue
-    return _like(tensor, cl_array.to_device(queue, dense(data_of(tensor))))
+    data = dense(data_of(tensor))
+    return _like(tensor, cl_array.to_device(queue, _as_bits(data)).view(data.dtype))
 
 
 def to_host(t: Any) -> Any:
@@ -32,7 +34,12 @@ def to_host(t: Any) -> Any:
         raise TypeError("the tensor is not on a device")
     queue = queue_of(array)
     flush_others(queue, array.events)
-    return _like(t, device_of(queue).dense(queue, array).get(queue))
+    return _like(t, _as_bits(device_of(queue).dense(queue, array)).get(queue).view(array.dtype))
+
+
+def _as_bits(array: Any) -> Any:
+    """Transfers use the buffer protocol, which has no names for these types."""
+    return array.view(f"u{array.dtype.itemsize}") if array.dtype.name in ML_DTYPES else array
 
 
 def _like(tensor: Any, data: Any) -> Any:

@@ -21,7 +21,8 @@ SOURCES = ("elements.cl", "join.cl", "helpers.cl")
 SCALARS = {  # each kernel's arguments; None is a buffer
     "join": [None, "i8", "i8", "i4", "i8", "i8", "i8", "i8", "i8", None, "i4", None, *[None] * 16],
     "copy_strided": [None, "i8", None, "i8", None, "i4", "i4", "i8"],
-    "scan": [None, "i8", "i4", "i8", "i8", "f4", "f4", "f4", "f4", None],
+    "mark_codes": [None, "i8", "i8", "i8", None],
+    "scan": [None, "i8", "i8", "i8", None, "i4", "f4", "f4", "f4", "f4"],
 }
 
 
@@ -126,6 +127,10 @@ def queue_of(array: Any) -> Any:
     if array.queue is None:
         raise ValueError("the device array has no queue; give it one with with_queue()")
     return array.queue
+
+
+def not_per_tensor(name: str) -> ValueError:
+    return ValueError(f"{name} is per-axis or in blocks, but a device joins only per-tensor grids")
 
 
 def type_number(dtype: np.dtype[Any]) -> int:

@@ -17,8 +17,8 @@ kernel void copy_strided(global uchar *target, long target_at, global const ucha
 
 // For each share of the values: the lowest above `floor`, the highest, and whether any is off a
 // multiple of `step` by more than float32's rounding.
-kernel void scan(global const uchar *source, long offset, int type, long count, long share,
-                 float scale, float zero, float step, float floor, global float *found)
+kernel void scan(global const uchar *source, long offset, long count, long share,
+                 global float *found, int type, float scale, float zero, float step, float floor)
 {
     long first = get_global_id(0) * share, end = min(first + share, count);
     if (first >= count) return;
@@ -41,4 +41,15 @@ kernel void scan(global const uchar *source, long offset, int type, long count, 
         high[0] = fmax(high[0], high[i]);
     }
     vstore3((float3)(any(is_nan) ? NAN : low[0], high[0], any(is_off)), get_global_id(0), found);
+}
+
+// For each share of some bytes, which of the 256 occur in it.
+kernel void mark_codes(global const uchar *source, long offset, long count, long share,
+                       global uchar *found)
+{
+    long first = get_global_id(0) * share, end = min(first + share, count);
+    if (first >= count) return;
+    found += get_global_id(0) * 256;
+    for (int code = 0; code < 256; code++) found[code] = 0;
+    for (long at = first; at < end; at++) found[source[offset + at]] = 1;
 }

@@ -9,6 +9,8 @@ import numpy as np
 
 from quant.api.join import QTensor
 from quant.core.backends import is_on_device
+from quant.core.dtypes import holds_floats
+from quant.core.granularity import varies
 from quant.core.recipe import Recipe, Step, row_pitch
 from quant.core.tensor import data_of
 from quant.cpu.run import nan_error, refuse_broadcast, report_overflow
@@ -19,6 +21,7 @@ from quant.opencl.device import (
     cl,
     cl_array,
     device_of,
+    not_per_tensor,
     queue_of,
     type_number,
 )
@@ -83,15 +86,15 @@ def _checked_queue(recipe: Recipe, tensors: list[Any], out: Any) -> Any:
                 f"{name} is on the host, but other tensors are on a device; "
                 "move it with quant.opencl.to_device"
             )
-        if isinstance(tensor, QTensor) and tensor.axis is not None:
-            raise ValueError(f"{name} is per-axis, but a device joins only per-tensor grids")
+        if isinstance(tensor, QTensor) and varies(tensor.qparams):
+            raise not_per_tensor(name)
         queue = queue_of(array) if queue is None else queue
         if array.queue is not queue and array.context != queue.context:
             raise ValueError(f"{name} is in another OpenCL context than the other tensors")
         if not array.dtype.isnative:
             raise TypeError(f"{name} is {array.dtype}, but a device needs the native byte order")
-    if recipe.qparams is not None and recipe.qparams.axis is not None:
-        raise ValueError("the result would be per-axis, but a device joins only per-tensor grids")
+    if recipe.qparams is not None and varies(recipe.qparams):
+        raise not_per_tensor("the result")
     return queue
 
 
@@ -100,6 +103,10 @@ def _check_step(device: Device, step: Step, index: int, source: Any, target: Any
         return
     type_number(source)
     type_number(target)
+    if step.source[2] or step.target[2]:
+        raise ValueError(f"input {index} needs an offset, which a device has only between bytes")
+    if step.formula not in FORMULAS:
+        raise ValueError(f"input {index} needs {step.formula}, which a device has only for bytes")
     if target.kind != "f" and step.formula.startswith("div") and not device.divides_exactly:
         raise ValueError(
             f"input {index} needs correctly rounded division, which {device.name} lacks; "
@@ -150,7 +157,7 @@ def _apart_from(
         remaining.append(part)
     if spoils_inputs and recipe.qparams is not None:
         for part in remaining:
-            if part.array.dtype.kind == "f" and np.isnan(extremes(part.array, -1, 0)).any():
+            if holds_floats(part.array.dtype) and np.isnan(extremes(part.array, False, 0)).any():
                 raise nan_error(part.index)
     return remaining
 
@@ -202,7 +209,7 @@ def _described(part: Part, axis: int, dtype: np.dtype[Any]) -> bytes:
     if step.method == "direct":
         kinds = [type_number(array.dtype), type_number(dtype), FORMULAS.index(step.formula)]
         with np.errstate(over="ignore"):
-            grids = [*step.source, *step.target, float(1 / np.float32(step.target[0]))]
+            grids = [*step.source[:2], *step.target[:2], float(1 / np.float32(step.target[0]))]
     return PART.pack(
         array.offset, _pitch(array, axis), part.first, part.width,
         part.index, METHODS.index(step.method), *kinds, *grids, step.table or b"",

@@ -215,15 +215,10 @@ def random_array_key(rng, shape):
 
 
 def test_index_arrays_and_masks_keep_each_values_parameters(rng, image):
-    values, refused = reference.real(image), 0
+    values = reference.real(image)
     for _ in range(400):
         key = random_array_key(rng, image.shape)
-        try:
-            assert_same(image[key].dequantize(), values[key])
-        except ValueError as error:
-            assert "dequantize()" in str(error)
-            refused += 1
-    assert refused < 40
+        assert_same(image[key].dequantize(), values[key])
     assert_same(image[image > 1].dequantize(), values[values > 1])
     assert image[:, [2, 0]].qparams == quant.concat([image[:, 2:], image[:, :1]], 1).qparams
     assert image[[]].shape == (0, 3, 4, 5) and not np.shares_memory(image[[0]].data, image.data)

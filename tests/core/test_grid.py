@@ -41,7 +41,7 @@ def test_per_axis_qparams_own_read_only_vectors():
     ("arguments", "error", "message"),
     [
         *[((s,), ValueError, "finite and positive") for s in (0, -1, np.nan, np.inf, 1e-60, 1e60)],
-        (([1, 0], 0, "int8", 0), ValueError, "finite and positive"),
+        (([1, np.inf], 0, "int8", 0), ValueError, "finite"),
         ((1, 300, "uint8"), ValueError, "from 0 to 255"),
         ((1, [0, 128], "int8", 0), ValueError, "from -128 to 127"),
         ((1, 0.5), ValueError, "whole number"),

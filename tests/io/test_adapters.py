@@ -83,3 +83,28 @@ def test_a_missing_dependency_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ImportError, match=r"quant-tensor\[torch\]"):
         quant.to_torch(np.ones(1))
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2fnuz"])
+def test_torch_tensors_of_types_that_numpy_lacks(name):
+    torch = pytest.importorskip("torch")
+    theirs = torch.tensor([[1.0, -2], [0.5, 3]]).to(getattr(torch, name)).T
+    ours = quant.from_torch(theirs)
+    assert ours.dtype.name == name and ours.astype(float).tolist() == theirs.tolist()
+    assert quant.to_torch(ours).dtype == theirs.dtype
+    assert quant.to_torch(quant.concat([theirs])).tolist() == theirs.tolist()
+    scale = torch.full((2, 1), 2, dtype=torch.bfloat16)
+    tensor = quant.quantize(theirs, QParams(0.5)) if name == "bfloat16" else QTensor(theirs, scale)
+    assert tensor[0, 1] == (0.5 if name == "bfloat16" else 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*quantized tensor:UserWarning")
+def test_fractional_zero_points_become_offsets():
+    torch = pytest.importorskip("torch")
+    scales, zero_points = torch.tensor([0.1, 0.2]), torch.tensor([3.25, -300.5])
+    theirs = torch.quantize_per_channel(torch.rand(2, 9) * 70, scales, zero_points, 0, torch.quint8)
+    ours = quant.from_torch(theirs)
+    assert_same(ours.offset, (-zero_points * scales).numpy())
+    np.testing.assert_allclose(ours, theirs.dequantize(), atol=1e-5)
+    with pytest.raises(TypeError, match="offset="):
+        quant.to_torch(ours)

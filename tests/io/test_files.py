@@ -233,9 +233,11 @@ def test_what_cannot_be_represented_is_never_misread(tmp_path):
         load_foreign(tmp_path, w=CODES[:, :3].copy(), w_scale=rows.ravel())
     with pytest.raises(ValueError, match=r"'w' has dtype F8_E4M3"):
         load_foreign(tmp_path, w=CODES.astype(ml_dtypes.float8_e4m3fn), w_scale=rows)
-    for scale in (0, -1, np.nan):
-        with pytest.raises(ValueError, match=r"'w'.*finite and positive"):
-            load_foreign(tmp_path, w=CODES, w_scale=rows * np.float32(scale))
+    for scale in (rows * np.nan, np.float32([0]), np.float32([-1])):
+        with pytest.raises(ValueError, match=r"'w'.*finite"):
+            load_foreign(tmp_path, w=CODES, w_scale=scale)
+    for scale in (rows * 0, -rows):
+        assert_same(load_foreign(tmp_path, w=CODES, w_scale=scale)["w"].dequantize(), CODES * scale)
 
 
 def test_numpys_own_files(tmp_path):

@@ -44,8 +44,8 @@ def test_worked_examples_tell_every_rule_apart():
 @pytest.mark.parametrize(
     ("rounding", "tensor", "grid", "needed"),
     [
-        ("tflite-reference", QTensor(np.int16([1]), 1), QParams(2), "8-bit"),
-        ("tflite-reference", np.float32([1]), QParams(2, 0, "int16"), "8-bit"),
+        ("tflite-reference", QTensor(np.uint16([1]), 1), QParams(2), "int8 or uint8 or int16"),
+        ("tflite-reference", np.float32([1]), QParams(2, 0, "uint16"), "int8 or uint8 or int16"),
         ("tflite-reference", QTensor(np.int8([1]), [1], axis=0), QParams(2), "per-tensor"),
         ("tflite-concat", QTensor(np.int8([1]), 1), QParams(2, 0, "uint8"), "uint8"),
         ("xnnpack", QTensor(np.uint8([1]), 1), QParams(2), "same dtype"),
@@ -168,3 +168,31 @@ def test_q31_at_extreme_ratios():
         tensor, grid = QTensor(np.arange(256).astype(np.int8), 1.3 * 2.0**power, 5), QParams(1, -3)
         expected = reference.codes(tensor, grid, "tflite-reference")
         assert_same(quant.requantize(tensor, grid, rounding="tflite-reference"), expected)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("int16", "int16"), ("int16", "int8"), ("int8", "int16"), ("float32", "int16")],
+)
+def test_litert_on_every_int16(rng, source, target):
+    codes = np.arange(-32768, 32768).astype(source)
+    for ratio in [0.5, 1 / 256, 256, *2 ** rng.uniform(-12, 12, 12)]:
+        grid = QParams(0.01, 0 if target == "int16" else -9, target)
+        own = (
+            None if "f" in source else QParams(0.01 * ratio, 0 if source == "int16" else 5, source)
+        )
+        data = np.float32(codes * min(ratio, 2) / 100) if own is None else codes
+        described = [(codes.shape, own), (codes.shape, grid)]
+        theirs = litert(described, [("QUANTIZE", [0], [1], None)], [data], 1, "BUILTIN_REF")
+        tensor = data if own is None else draw.on(own, data)
+        assert_same(quant.concat([tensor], qparams=grid, rounding="tflite-reference"), theirs.data)
+
+
+@pytest.mark.usefixtures("isa")
+def test_int16_under_q31_saturates():
+    for power in range(-40, 41, 4):
+        tensor = QTensor(np.arange(0, 65536, 37).astype(np.int16), 1.3 * 2.0**power, -32768)
+        expected = reference.codes(tensor, QParams(1, 9, "int16"), "tflite-reference")
+        result = quant.requantize(tensor, QParams(1, 9, "int16"), rounding="tflite-reference")
+        assert_same(result, expected)

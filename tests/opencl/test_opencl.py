@@ -224,3 +224,28 @@ def test_a_kernels_own_work_group_limit_is_respected(rng, device, monkeypatch):
     monkeypatch.setattr(device, "group_size", 1 << 30)
     monkeypatch.setattr(device, "group_limits", dict.fromkeys(device.group_limits, 8))
     check(draw.rows(rng, 9, [50, 3]))
+
+
+def test_new_types_run_as_copies_and_tables_or_are_refused_by_name(rng):
+    formats = pytest.importorskip("formats")
+    for dtype in formats.BYTES:
+        tensors = [formats.tensor(rng, (5, 70), dtype, offset=bool(n)) for n in range(2)]
+        result = to_host(quant.concat(list(map(to_device, tensors)), 1, qparams="shared"))
+        assert_same(result, quant.concat(tensors, 1, qparams="shared").data)
+    codes = formats.codes(rng, 99, "float8_e4m3fn")
+    fp8 = [to_device(QTensor(codes, scale)) for scale in (1, 0.01, 1e-9)]
+    assert quant.concat(fp8[:2]).scale == 1
+    with pytest.raises(quant.PrecisionLossError):
+        quant.concat(fp8)
+    halves = np.arange(9).astype("bfloat16")
+    assert_same(to_host(quant.concat([to_device(halves)] * 2)), np.tile(halves, 2))
+    for tensor, options, name in [
+        (halves, {"qparams": QParams(1)}, "bfloat16"),
+        (QTensor(codes, 1), {"dtype": "float32"}, "float8_e4m3fn"),
+        (QTensor(codes, 1), {"qparams": QParams(1)}, "float8_e4m3fn"),
+        (QTensor(np.int8([1]), 1, offset=2), {"dtype": "float32"}, "offset"),
+        (QTensor(np.int8([1]), [1], block=(4,)), {}, "blocks"),
+        (QTensor(np.int16([1]), 1), {"qparams": QParams(2), "rounding": "tflite-reference"}, "q31"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=name):
+            quant.concat([to_device(tensor)], **options)

@@ -41,7 +41,8 @@ def test_every_named_way_out_works():
     assert 'qparams="shared"' in message
     assert quant.concat(heads, qparams="shared").qparams == quant.shared_qparams(heads)
     assert "int16" not in refusal(quant.concat, [BOXES, QTensor(SCORES.data, 1e-9)])
-    assert "int16" not in refusal(quant.concat, heads, rounding="tflite-reference")
+    assert "int16" in refusal(quant.concat, heads, rounding="tflite-reference")
+    assert "int16" not in refusal(quant.concat, heads, rounding="xnnpack")
 
 
 def test_the_threshold_is_eight_levels():
@@ -69,7 +70,7 @@ def test_the_worst_channel_decides():
     codes = np.ones((2, 2), np.int8)
     tensors = [QTensor(codes, [1, 1], axis=1), QTensor(codes, [1, 0.001], axis=1)]
     message = refusal(quant.concat, tensors)
-    assert "input 1" in message and "keep" not in message
+    assert "input 1" in message and "keep" in message
     assert 'qparams="shared"' in refusal(quant.stack, tensors)
     assert quant.stack(tensors, qparams="shared").axis == 2
 

@@ -60,7 +60,6 @@ def test_keep_at_scales_that_overflow():
 
 def test_keep_refuses_what_it_would_change(weights):
     for tensors, options, message in [
-        (weights, {}, "input 0 has its scales on axis 1"),
         ([weights[0], np.ones((8, 1))], {"axis": 1}, "input 1 is a float array"),
         ([QTensor(np.int16([1]), 1)], {"dtype": "int8"}, "too wide"),
         (weights, {"axis": 1, "dtype": "float32"}, "holds no codes"),

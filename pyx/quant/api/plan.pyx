@@ -1,7 +1,10 @@
 """Plans: joins that are checked once and run many times."""
 import operator
 
-from quant.core.granularity import shaped
+import numpy as np
+
+from quant.api.join import quantize
+from quant.core.granularity import block_of
 from quant.core.spec import TensorSpec
 
 cimport cython
@@ -17,7 +20,8 @@ from quant.core.operands cimport (
 from quant.core.recipe cimport Recipe
 from quant.cpu.buffers cimport allocate
 from quant.cpu.order cimport sort_axes
-from quant.kernels.job cimport COPY, MAX_DIMS, Conversion
+from quant.kernels.granularity cimport MAX_DIMS
+from quant.kernels.job cimport COPY, Conversion
 from quant.kernels.types cimport OTHER
 from quant.planner.prepare cimport prepare
 
@@ -182,8 +186,8 @@ cdef object padded(object spec, Geometry geometry, Py_ssize_t alignment):
         shape[axis] = geometry.shape[axis]
     shape[geometry.ndim - 1], geometry.shape = length + -length % alignment, shape
     storage = allocate(&geometry, spec.dtype, NULL, row_unit & -row_unit)
-    zero = 0
-    if spec.qparams is not None and spec.qparams.axis != len(leading):
-        zero = shaped(spec.qparams.zero_point, spec.qparams, storage.ndim)
-    storage[..., length:] = zero
+    padding, grid = storage[..., length:], spec.qparams
+    padding[...] = 0
+    if grid is not None and block_of(grid, storage.ndim)[len(leading)] is None:
+        quantize(np.broadcast_to(np.float32(0), padding.shape), out=wrap(padding, grid))
     return storage[..., :length]

@@ -3,9 +3,9 @@
 @cython.final
 @cython.no_gc
 cdef class QTensor(Quantized):
-    """Integer codes, wrapped without a copy, with the parameters that give them meaning.
+    """Codes, wrapped without a copy, with the parameters that give them meaning.
 
-    `axis` makes `scale` and `zero_point` per-channel. `layout` labels the axes, as in "NHWC".
+    The parameters are those of `QParams`. `layout` labels the axes, as in "NHWC".
     """
 
     def dequantize(self, dtype="float32"):
@@ -13,7 +13,7 @@ cdef class QTensor(Quantized):
         return dequantize(self, dtype)
 
     def reshape(self, *shape):
-        """As `ndarray.reshape`. A per-axis tensor's channel axis must stay whole."""
+        """As `ndarray.reshape`. An axis along which the parameters vary must stay whole."""
         return views.reshape(self, shape)
 
     def transpose(self, *axes):

@@ -9,13 +9,17 @@ from quant.kernels.types cimport Type
 cdef class QParams:
     cdef Grid grid
     cdef Type type
-    cdef cnp.ndarray scales, zeros  # float32, behind a per-axis grid's pointers
-    cdef cnp.ndarray zero_points  # `zeros` as integers, made on first use
+    cdef readonly tuple block
+    # Of a grid that varies. Its scales, zero points and offsets lie along the first axis.
+    cdef cnp.ndarray parameters
+    cdef cnp.ndarray cuts, zero_points  # the latter is made on first use
     cdef bint counts_input_axes  # it came from shared_qparams
 
     cdef bint equals(self, QParams other) noexcept
     cdef QParams along(self, int axis)
 
-cdef QParams per_tensor(float scale, float zero, Type type)
-cdef QParams per_axis(cnp.ndarray scales, cnp.ndarray zeros, Type type, int axis)
-cdef int cover(double low, double high, Type type, bint symmetric, Grid* grid) except -1
+cdef QParams per_tensor(float scale, float zero, float offset, Type type)
+cdef QParams varying(cnp.ndarray parameters, Type type, int axis, tuple block)
+cpdef tuple checked_block(object block, int ndim)
+cpdef tuple block_counts(tuple block, tuple shape)
+cdef cnp.ndarray cuts_of(tuple block, tuple counts)

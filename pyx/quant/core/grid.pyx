@@ -1,59 +1,68 @@
 """Grids: what codes mean."""
+import functools
 import operator
 
 import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport FLT_MAX, FLT_MIN
-from libc.math cimport isfinite, rint
+from libc.math cimport fabsf, isfinite, rint
 from libc.string cimport memcmp
 
 from quant.core.dtypes cimport code_type, dtype_of
-from quant.kernels.types cimport code_count, highest_code, lowest_code, middle_code
+from quant.kernels.granularity cimport Cut
+from quant.kernels.types cimport highest_code, is_float_code, lowest_code
 
 cnp.import_array()
+
+include "parameters.pxi"
 
 
 @cython.final
 @cython.no_gc
 @cython.freelist(8)
 cdef class QParams:
-    """A grid: the code `q` means the real value `(q - zero_point) * scale`.
+    """A grid: the code `q` means the real value `(q - zero_point) * scale + offset`.
 
-    Immutable, hashable and equal by value. With `axis`, scale and zero point are read-only
-    vectors along that axis, and a scalar for one of them is repeated.
+    Immutable, hashable and equal by value. With `axis`, the parameters are read-only vectors along
+    that axis. With `block`, they have the data's rank, and one set for each block of that shape.
+    With neither, arrays broadcast against the data.
     """
 
-    def __init__(self, scale, zero_point=0, dtype="int8", axis=None):
-        if self.grid.scale or self.scales is not None:
+    def __init__(self, scale, zero_point=0, dtype="int8", axis=None, *, block=None, offset=0.0):
+        if self.grid.channels or self.parameters is not None:
             raise AttributeError("QParams is immutable")
         self.type = code_type(dtype)
-        if axis is None:
-            self.grid.zero = checked_zero(single(zero_point, "zero_point"), self.type)
-            self.grid.scale, self.grid.axis = checked_scale(single(scale, "scale")), -1
-            return
-        scales, zeros = vectors(scale, zero_point)
-        cdef const double[::1] scale_view = scales, zero_view = zeros
-        cdef Py_ssize_t channel
-        for channel in range(len(scale_view)):
-            checked_scale(scale_view[channel])
-            checked_zero(zero_view[channel], self.type)
-        hold(self, scales.astype(np.float32), zeros.astype(np.float32) + 0, operator.index(axis))
+        if axis is not None or block is not None or not (
+                is_number(scale) and is_number(zero_point) and is_number(offset)):
+            given, axis, block = arranged(scale, zero_point, offset, axis, block)
+            if axis is not None or block is not None:
+                hold(self, checked(given, self.type), -1 if axis is None else axis, block)
+                return
+            scale, zero_point, offset = [array.item() for array in given]
+        self.grid.zero = checked_zero(zero_point, self.type)
+        self.grid.offset = checked_finite(offset, "offset") + <float>0
+        if not (isfinite(<float><double>scale) and <float><double>scale > 0):
+            raise ValueError(f"scale is {scale}; as a float32 it must be finite and positive")
+        self.grid.scale, self.grid.axis, self.grid.channels = <double>scale, -1, 1
 
     @property
     def scale(self):
-        return self.grid.scale if self.scales is None else self.scales.view()
+        return self.grid.scale if self.parameters is None else self.parameters[0]
 
     @property
     def zero_point(self):
-        if self.zeros is None:
+        if self.parameters is None:
             return <int>self.grid.zero
         if self.zero_points is None:
-            zero_points = self.zeros.astype(np.int32)
+            zero_points = self.parameters[1].astype(np.int32)
             zero_points.flags.writeable = False
             self.zero_points = zero_points
         return self.zero_points.view()
+
+    @property
+    def offset(self):
+        return self.grid.offset if self.parameters is None else self.parameters[2]
 
     @property
     def dtype(self):
@@ -61,134 +70,108 @@ cdef class QParams:
 
     @property
     def axis(self):
-        return None if self.scales is None else self.grid.axis
+        return None if self.parameters is None or self.block is not None else self.grid.axis
 
     cdef bint equals(self, QParams other) noexcept:
-        cdef size_t size = self.grid.channels * sizeof(float)
-        if self.type != other.type or (self.scales is None) != (other.scales is None):
+        if self.type != other.type or (self.parameters is None) != (other.parameters is None):
             return False
-        if self.scales is None:
-            return self.grid.scale == other.grid.scale and self.grid.zero == other.grid.zero
-        return (self.grid.axis == other.grid.axis and self.grid.channels == other.grid.channels
-                and memcmp(self.grid.scales, other.grid.scales, size) == 0
-                and memcmp(self.grid.zeros, other.grid.zeros, size) == 0)
+        if self.parameters is None:
+            return (self.grid.scale == other.grid.scale and self.grid.zero == other.grid.zero
+                    and self.grid.offset == other.grid.offset)
+        return (self.grid.axis == other.grid.axis and self.block == other.block
+                and cnp.PyArray_SAMESHAPE(self.parameters, other.parameters)
+                and memcmp(self.grid.scales, other.grid.scales,
+                           cnp.PyArray_NBYTES(self.parameters)) == 0)
 
     cdef QParams along(self, int axis):
         """These per-axis parameters, for the same channels on another axis."""
-        if axis == self.grid.axis:
-            return self
-        return per_axis(self.scales, self.zeros, self.type, axis)
+        return self if axis == self.grid.axis else varying(self.parameters, self.type, axis, None)
 
     def __eq__(self, other):
         return self.equals(other) if isinstance(other, QParams) else NotImplemented
 
     def __hash__(self):
-        if self.scales is None:
-            return hash((self.grid.scale, self.grid.zero, self.type))
-        return hash((self.scales.tobytes(), self.zeros.tobytes(), self.type, self.grid.axis))
+        if self.parameters is None:
+            return hash((self.grid.scale, self.grid.zero, self.grid.offset, self.type))
+        return hash((self.parameters.tobytes(), self.type, self.grid.axis, self.block))
 
     def __reduce__(self):
-        return QParams, (self.scale, self.zero_point, self.dtype.name, self.axis)
+        build = QParams
+        if self.block is not None or self.grid.offset:
+            build = functools.partial(QParams, block=self.block, offset=self.offset)
+        return build, (self.scale, self.zero_point, self.dtype.name, self.axis)
 
     def __repr__(self):
         return f"QParams({fields(self)}, dtype='{self.dtype}')"
 
 
 def fields(QParams qparams):
-    """Scale, zero point and axis, as a `repr` shows them."""
-    if qparams.scales is None:
-        return f"scale={np.float32(qparams.scale)!s}, zero_point={qparams.zero_point}"
-    scales, zero_points = [
-        np.array2string(vector, 999, separator=", ", threshold=6, edgeitems=2,
-                        formatter={"all": str})
-        for vector in (qparams.scale, qparams.zero_point)]
-    return f"scale={scales}, zero_point={zero_points}, axis={qparams.axis}"
+    """The parameters and where they lie, as a `repr` shows them."""
+    names = ["scale", "zero_point", "offset"][:3 if qparams.grid.offset else 2]
+    shown = [f"{name}={brief(getattr(qparams, name))}" for name in names]
+    if qparams.block is not None:
+        shown.append(f"block={qparams.block}")
+    elif qparams.axis is not None:
+        shown.append(f"axis={qparams.axis}")
+    return ", ".join(shown)
 
 
-def choose_qparams(lo, hi, dtype="int8", *, symmetric=False):
-    """The grid that spans `lo` to `hi`, widened to hold zero, by ONNX Runtime's formula."""
-    cdef double low = single(lo, "lo"), high = single(hi, "hi")
-    cdef Type type = code_type(dtype)
-    cdef Grid grid
-    if not (isfinite(low) and isfinite(high) and low <= high):
-        raise ValueError(f"the range is {lo} to {hi}; it must be finite, with lo <= hi")
-    cover(low, high, type, symmetric, &grid)
-    return per_tensor(grid.scale, grid.zero, type)
+cdef str brief(object values):
+    if not isinstance(values, np.ndarray):
+        return str(np.float32(values) if isinstance(values, float) else values)
+    text = np.array2string(values.ravel(), 999, separator=", ", threshold=6, edgeitems=2,
+                           formatter={"all": str})
+    return text if values.ndim == 1 else f"{text} in {values.shape}"
 
 
-cdef int cover(double low, double high, Type type, bint symmetric, Grid* grid) except -1:
-    low, high = min(low, 0), max(high, 0)
-    cdef double span = 2 * max(-low, high) if symmetric else high - low
-    cdef double scale = max(span / (code_count(type) - 1), FLT_MIN)
-    if scale > FLT_MAX:
-        raise ValueError(f"the range {low:g} to {high:g} needs a scale beyond float32")
-    grid.scale, grid.axis = <float>scale, -1
-    if symmetric:
-        grid.zero = middle_code(type)
-    else:
-        grid.zero = <int>rint(lowest_code(type) - low / scale) if span else 0
+cdef QParams per_tensor(float scale, float zero, float offset, Type type):
+    cdef QParams qparams = QParams.__new__(QParams)
+    qparams.grid.scale, qparams.grid.zero, qparams.grid.offset = scale, zero, offset
+    qparams.grid.axis, qparams.grid.channels, qparams.type = -1, 1, type
+    return qparams
+
+
+cdef QParams varying(cnp.ndarray parameters, Type type, int axis, tuple block):
+    """Takes over a contiguous float32 array of valid parameters."""
+    cdef QParams qparams = QParams.__new__(QParams)
+    qparams.type = type
+    hold(qparams, parameters, axis, block)
+    return qparams
+
+
+cdef int hold(QParams qparams, cnp.ndarray parameters, int axis, tuple block) except -1:
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(parameters) // 3, channel
+    cdef const float* scales = <float*>cnp.PyArray_DATA(parameters)
+    cdef const float* zeros = scales + count
+    cdef const float* offsets = zeros + count
+    cdef Grid grid = Grid(0, 0, zeros[0] if count else 0, axis, count, scales, NULL, NULL, NULL, 0)
+    for channel in range(count):
+        grid.scale = max(grid.scale, fabsf(scales[channel]))
+        grid.offset = max(grid.offset, fabsf(offsets[channel]))
+        grid.has_zero_scale |= scales[channel] == 0
+        grid.zeros = grid.zeros if zeros[channel] == grid.zero else zeros
+    grid.offsets = offsets if grid.offset else NULL
+    if block is not None:
+        qparams.cuts = cuts_of(block, (<object>parameters).shape[1:])
+        grid.cuts = <Cut*>cnp.PyArray_DATA(qparams.cuts)
+    cnp.PyArray_CLEARFLAGS(parameters, cnp.NPY_ARRAY_WRITEABLE)
+    qparams.grid, qparams.parameters, qparams.block = grid, parameters, block
     return 0
 
 
-cdef QParams per_tensor(float scale, float zero, Type type):
-    cdef QParams qparams = QParams.__new__(QParams)
-    qparams.grid.scale, qparams.grid.zero, qparams.grid.axis, qparams.type = scale, zero, -1, type
-    return qparams
+cdef cnp.ndarray cuts_of(tuple block, tuple counts):
+    """A Cut for each axis, where the parameters have the shape `counts`."""
+    cdef cnp.npy_intp[2] shape = [len(block), 2]
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INTP, False)
+    cdef Cut* cuts = <Cut*>cnp.PyArray_DATA(array)
+    cdef Py_ssize_t stride = 1, axis
+    for axis in reversed(range(len(block))):
+        cuts[axis] = Cut(block[axis], stride) if counts[axis] > 1 else Cut(1, 0)
+        stride *= counts[axis]
+    return array
 
 
-cdef QParams per_axis(cnp.ndarray scales, cnp.ndarray zeros, Type type, int axis):
-    """Takes over two contiguous float32 vectors of valid values."""
-    cdef QParams qparams = QParams.__new__(QParams)
-    qparams.type = type
-    hold(qparams, scales, zeros, axis)
-    return qparams
-
-
-cdef void hold(QParams qparams, cnp.ndarray scales, cnp.ndarray zeros, int axis) noexcept:
-    cnp.PyArray_CLEARFLAGS(scales, cnp.NPY_ARRAY_WRITEABLE)
-    qparams.scales, qparams.zeros = scales, zeros
-    qparams.grid = Grid(0, 0, axis, cnp.PyArray_SIZE(scales), <float*>cnp.PyArray_DATA(scales),
-                        <float*>cnp.PyArray_DATA(zeros))
-    cdef Py_ssize_t channel
-    for channel in range(qparams.grid.channels):
-        qparams.grid.scale = max(qparams.grid.scale, qparams.grid.scales[channel])
-
-
-cdef object as_numbers(object value, str name):
-    numbers = np.asarray(value)
-    if numbers.dtype.kind == "b" or not np.can_cast(numbers.dtype, np.float64, "same_kind"):
-        raise TypeError(f"{name} is {value!r}; it must be a real number")
-    return numbers.astype(np.float64)
-
-
-cdef double single(object value, str name) except? -1:
-    if isinstance(value, float) or type(value) is int or isinstance(value, (np.float32, np.int32)):
-        return value
-    numbers = as_numbers(value, name)
-    if numbers.size != 1:
-        raise ValueError(f"{name} has {numbers.size} values; it needs one, or an axis to lie along")
-    return numbers.item()
-
-
-cdef tuple vectors(object scale, object zero_point):
-    scales, zeros = as_numbers(scale, "scale"), as_numbers(zero_point, "zero_point")
-    if (max(scales.ndim, zeros.ndim) != 1
-            or scales.ndim == zeros.ndim and scales.size != zeros.size):
-        raise ValueError(
-            f"scale has shape {scales.shape} and zero_point {zeros.shape}; with an axis they must "
-            "be vectors of one length, or a vector and a scalar")
-    shape = scales.shape or zeros.shape
-    return np.full(shape, scales), np.full(shape, zeros)
-
-
-cdef float checked_scale(double scale) except -1:
-    if not (isfinite(<float>scale) and <float>scale > 0):
-        raise ValueError(f"scale is {scale}; as a float32 it must be finite and positive")
-    return <float>scale
-
-
-cdef int checked_zero(double zero, Type type) except? -1:
-    if not (lowest_code(type) <= zero <= highest_code(type) and zero == rint(zero)):
-        raise ValueError(f"zero_point is {repr(zero).removesuffix('.0')}; for {dtype_of(type)} it "
-                         f"must be a whole number from {lowest_code(type)} to {highest_code(type)}")
-    return <int>zero
+cpdef tuple block_counts(tuple block, tuple shape):
+    """How many blocks lie along each axis. An open length gives None."""
+    return tuple([1 if size is None else length and -(-length // size)
+                  for size, length in zip(block, shape)])

@@ -8,7 +8,7 @@ from quant.core.grid cimport QParams
 from quant.core.operands cimport Geometry, Operand, Operands
 from quant.kernels.granularity cimport varies
 from quant.kernels.job cimport Conversion
-from quant.kernels.types cimport OTHER, Type, size_of
+from quant.kernels.types cimport OTHER, Type, size_of, traits
 
 
 @cython.final
@@ -19,6 +19,7 @@ cdef class Recipe:
     cdef readonly QParams qparams
     cdef readonly str layout
     cdef Operands inputs  # keeps the conversions' per-axis grids alive
+    cdef bint keeps_blocks  # the grid was joined from the inputs' own, so no code changes
     cdef Conversion* conversions
     cdef uint8_t* tables
 
@@ -33,4 +34,5 @@ cdef inline cnp.dtype native_dtype(const Operand* item):
 
 cdef inline bint fits_table(const Conversion* c) noexcept:
     return (size_of(c.source_type) == size_of(c.target_type) == 1
-            and not varies(&c.source) and not varies(&c.target))
+            and not varies(&c.source) and not varies(&c.target)
+            and (traits(c.target_type).nan or not traits(c.source_type).nan))  # it cannot refuse

@@ -10,12 +10,13 @@ from quant.core.arrays cimport find_pitch
 from quant.core.operands cimport CONVERT, STACK, has_shape, shape_tuple
 from quant.core.rules cimport formula_name
 from quant.kernels.dispatch cimport kernels
-from quant.kernels.job cimport COPY, DIRECT, MAX_DIMS, NUMPY, TABLE, TABLE_SIZE
+from quant.kernels.granularity cimport MAX_DIMS
+from quant.kernels.job cimport COPY, DIRECT, NUMPY, TABLE, TABLE_SIZE
 
 cnp.import_array()
 
-# One input's conversion, for a runner written in Python. `source` and `target` are pairs of scale
-# and zero point, if the grid is per-tensor; `table` is set for the method "table".
+# One input's conversion, for a runner written in Python. `source` and `target` are a scale,
+# zero point and offset, if the grid is per-tensor; `table` is set for the method "table".
 Step = namedtuple("Step", "method length source target formula table may_overflow")
 
 
@@ -49,7 +50,8 @@ cdef class Recipe:
         if c.method == DIRECT and fits_table(&c):
             kernels.build_table(&c, entries)
         return Step("table" if c.method == TABLE else "direct", c.length,
-                    (c.source.scale, c.source.zero), (c.target.scale, c.target.zero),
+                    (c.source.scale, c.source.zero, c.source.offset),
+                    (c.target.scale, c.target.zero, c.target.offset),
                     formula_name(c.formula), c.table[:TABLE_SIZE] if c.method == TABLE else None,
                     c.may_overflow)
 

@@ -8,26 +8,29 @@ from quant.kernels.granularity cimport varies
 from quant.kernels.job cimport (
     AFFINE_AWAY, DIV_AWAY, DIV_EVEN, MUL_EVEN, Q8_UP, Q15_UP, Q31_DOUBLE, ZP_FMA_EVEN,
 )
-from quant.kernels.types cimport UINT8, is_code, size_of
+from quant.kernels.types cimport INT8, INT16, OTHER, UINT8, is_code, is_float_code
 
 
 @cython.final
 cdef class Rule:
-    def __init__(self, name, from_codes, from_floats, is_8_bit=False, is_uint8=False,
-                 keeps_type=False, ratios=(0, INFINITY)):
+    def __init__(self, name, from_codes, from_floats, types=(), keeps_type=False,
+                 ratios=(0, INFINITY)):
         self.name, self.from_codes, self.from_floats = name, from_codes, from_floats
-        self.is_8_bit, self.is_uint8, self.keeps_type = is_8_bit, is_uint8, keeps_type
+        self.types, self.keeps_type = sum([1 << row for row in types]), keeps_type
         self.lowest_ratio, self.highest_ratio = ratios
+
+    cdef bint takes(self, Type type) noexcept:
+        return not self.types or self.types >> type & 1
 
     cdef int apply(self, Conversion* c, Py_ssize_t index) except -1:
         """Set the formula of a conversion to codes, or refuse it."""
         c.formula = self.from_codes if is_code(c.source_type) else self.from_floats
-        if not self.is_8_bit:
+        if self is DEFAULT:
             return 0
         unmet = unmet_limit(self, c)
         if unmet is None:
             return 0
-        if is_code(c.source_type) and not varies(&c.source) and c.source.scale <= FLT_MIN:
+        if is_code(c.source_type) and c.source.scale <= FLT_MIN and not c.source.offset:
             c.formula = DIV_EVEN  # padding converts under every rule
             return 0
         raise ValueError(f"rounding={self.name!r} cannot convert input {index} from "
@@ -38,12 +41,16 @@ cdef class Rule:
 cdef str unmet_limit(Rule rule, const Conversion* c):
     cdef bint from_codes = is_code(c.source_type)
     cdef float ratio = c.source.scale / c.target.scale
+    if (is_float_code(c.source_type) or is_float_code(c.target_type)
+            or c.source.offset or c.target.offset):
+        return "integer codes and no offset; only rounding='onnx' does not"
+    if not rule.types:
+        return None
     if varies(&c.source) or varies(&c.target):
         return "per-tensor grids"
-    if rule.is_uint8 and (c.target_type != UINT8 or from_codes and c.source_type != UINT8):
-        return "uint8 codes"
-    if size_of(c.target_type) != 1 or from_codes and size_of(c.source_type) != 1:
-        return "8-bit codes"
+    if not rule.takes(c.target_type) or from_codes and not rule.takes(c.source_type):
+        names = [dtype_of(row).name for row in range(OTHER) if rule.takes(row)]
+        return f"{' or '.join(names)} codes"
     if from_codes and rule.keeps_type and c.source_type != c.target_type:
         return "the same dtype on both sides"
     if from_codes and not rule.lowest_ratio <= ratio <= rule.highest_ratio:
@@ -58,10 +65,10 @@ cdef dict RULES = {(<Rule>rule).name: rule for rule in [
     Rule("armnn", DIV_AWAY, DIV_AWAY),
     Rule("torch-2.12", MUL_EVEN, MUL_EVEN),
     Rule("torch-2.13", ZP_FMA_EVEN, ZP_FMA_EVEN),
-    Rule("tflite-reference", Q31_DOUBLE, DIV_AWAY, is_8_bit=True),
-    Rule("tflite-concat", AFFINE_AWAY, DIV_AWAY, is_8_bit=True, is_uint8=True),
-    Rule("xnnpack", Q8_UP, MUL_EVEN, is_8_bit=True, keeps_type=True, ratios=XNNPACK_RATIOS),
-    Rule("xnnpack-2.5", Q15_UP, MUL_EVEN, is_8_bit=True, keeps_type=True, ratios=XNNPACK_RATIOS),
+    Rule("tflite-reference", Q31_DOUBLE, DIV_AWAY, [INT8, UINT8, INT16]),
+    Rule("tflite-concat", AFFINE_AWAY, DIV_AWAY, [UINT8]),
+    Rule("xnnpack", Q8_UP, MUL_EVEN, [INT8, UINT8], keeps_type=True, ratios=XNNPACK_RATIOS),
+    Rule("xnnpack-2.5", Q15_UP, MUL_EVEN, [INT8, UINT8], keeps_type=True, ratios=XNNPACK_RATIOS),
 ]}
 cdef Rule DEFAULT = RULES["onnx"]
 ROUNDINGS = tuple(RULES)

@@ -5,7 +5,7 @@ cdef class Quantized:
     cdef readonly object data
     cdef QParams params
     cdef readonly str layout
-    cdef tuple fitted_shape  # what a per-axis grid or a layout was checked against, else None
+    cdef tuple fitted_shape  # what a grid that varies or a layout was checked against, else None
 
     cdef QParams checked_qparams(self)
 
@@ -18,6 +18,6 @@ cpdef QParams fit(QParams qparams, tuple shape)
 
 cdef inline int hold(Quantized tensor, object data, QParams qparams, str layout) except -1:
     tensor.data, tensor.params, tensor.layout = data, qparams, layout
-    if qparams.scales is not None or layout is not None:
+    if qparams.parameters is not None or layout is not None:
         tensor.fitted_shape = data.shape
     return 0

@@ -1,13 +1,17 @@
 """Codes with their grid, and what may stand for a tensor or an axis."""
+import sys
+
 import numpy as np
 
 from quant.core.backends import is_on_device
-from quant.core.grid import fields
+from quant.core.dtypes import ML_DTYPES
+from quant.core.grid import as_numbers, fields
 
 cimport cython
 cimport numpy as cnp
 
-from quant.core.dtypes cimport type_from_number
+from quant.core.dtypes cimport as_dtype, type_from_number
+from quant.core.grid cimport block_counts
 
 cnp.import_array()
 
@@ -21,18 +25,21 @@ cdef extern from "Python.h":
 cdef class Quantized:
     """The part of a QTensor that converts nothing."""
 
-    def __init__(self, data, scale, zero_point=0, *, axis=None, layout=None):
+    def __init__(self, data, scale, zero_point=0, *, axis=None, layout=None, block=None,
+                 offset=0.0):
         if self.data is not None:
             raise AttributeError("a QTensor's data and parameters cannot be replaced")
         data = as_array(data)
         layout = checked_layout(layout, data.ndim) if layout is not None else None
-        if axis is None:
-            hold(self, data, QParams(scale, zero_point, data.dtype), layout)
-            return
-        axis = find_axis(axis, data.ndim, layout)
-        if np.ndim(scale) == 0:
-            scale = np.full(data.shape[axis], scale)
-        hold(self, data, fit(QParams(scale, zero_point, data.dtype, axis), data.shape), layout)
+        if axis is not None:
+            axis = find_axis(axis, data.ndim, layout)
+            if np.ndim(scale) == 0:
+                scale = np.full(data.shape[axis], as_numbers(scale, "scale"))
+        elif block is None and not (isinstance(scale, float) and type(zero_point) is int
+                                    and type(offset) is float):
+            axis = implied_axis(data.shape, scale, zero_point, offset)
+        grid = QParams(scale, zero_point, data.dtype, axis, block=block, offset=offset)
+        hold(self, data, grid if grid.parameters is None else fit(grid, data.shape), layout)
 
     cdef QParams checked_qparams(self):
         """An array's shape and dtype can be set in place, which would change what codes mean."""
@@ -55,6 +62,14 @@ cdef class Quantized:
     @property
     def zero_point(self):
         return self.checked_qparams().zero_point
+
+    @property
+    def offset(self):
+        return self.checked_qparams().offset
+
+    @property
+    def block(self):
+        return self.checked_qparams().block
 
     @property
     def axis(self):
@@ -94,6 +109,18 @@ cdef class Quantized:
         return f"QTensor(shape={self.shape}, dtype={self.dtype}, {fields(self.params)}{layout})"
 
 
+cdef object implied_axis(tuple shape, object scale, object zero_point, object offset):
+    """Parameters with no axis or block must have the data's rank. A vector's axis is 0."""
+    axis = None
+    for name, given in (("scale", scale), ("zero_point", zero_point), ("offset", offset)):
+        numbers = as_numbers(given, name)
+        if numbers.size != 1 and numbers.ndim != len(shape):
+            raise ValueError(f"{name} has shape {numbers.shape} and the data {shape}; it needs one "
+                             "value, the data's rank, or an axis to lie along")
+        axis = 0 if numbers.size != 1 and numbers.ndim == 1 else axis
+    return axis
+
+
 cpdef object as_array(object data):
     """An ndarray or a device array on the memory of `data`, where it has any."""
     if cnp.PyArray_CheckExact(data) or isinstance(data, np.memmap) or is_on_device(data):
@@ -102,8 +129,11 @@ cpdef object as_array(object data):
         raise TypeError("a masked array would lose its mask; fill it first")
     if isinstance(data, bytes):
         return np.frombuffer(data, np.uint8)
-    if getattr(data, "requires_grad", False):  # PyTorch lends out only a detached tensor
-        data = data.detach()
+    if hasattr(data, "requires_grad"):  # PyTorch lends out only detached tensors of NumPy's types
+        data, name = data.detach(), str(data.dtype).removeprefix("torch.")
+        if name in ML_DTYPES:
+            bits = getattr(sys.modules["torch"], f"int{8 * data.element_size()}")
+            return np.asarray(data.view(bits)).view(as_dtype(name))
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         return np.from_dlpack(data)
     return np.asarray(data)
@@ -132,13 +162,32 @@ cpdef int find_axis(object axis, int ndim, str layout=None) except -1:
 
 cpdef QParams fit(QParams qparams, tuple shape):
     """`qparams`, checked against a tensor's shape and with a non-negative axis."""
-    if qparams.scales is None:
+    if qparams.parameters is None:
+        return qparams
+    if qparams.block is not None:
+        if not has_blocks_for(qparams, shape):
+            needed = (f"{block_counts(qparams.block, shape)}" if len(shape) == len(qparams.block)
+                      else f"{len(shape)} axes")
+            raise ValueError(f"scale has shape {qparams.scale.shape}, but blocks of "
+                             f"{qparams.block} in the shape {shape} need {needed}")
         return qparams
     cdef int axis = find_axis(qparams.grid.axis, len(shape))
     if shape[axis] is not None and shape[axis] != qparams.grid.channels:
         raise ValueError(f"there are {qparams.grid.channels} scales, but axis {axis} of the shape "
                          f"{shape} has length {shape[axis]}")
     return qparams.along(axis)
+
+
+cdef bint has_blocks_for(QParams qparams, tuple shape) except -1:
+    cdef Py_ssize_t axis
+    if len(shape) != len(qparams.block):
+        return False
+    for axis in range(len(shape)):
+        length, size = shape[axis], qparams.block[axis]
+        if length is not None and size is not None and (
+                -(-length // size) != cnp.PyArray_DIM(qparams.parameters, axis + 1)):
+            return False
+    return True
 
 
 cpdef str checked_layout(object layout, int ndim):

@@ -22,9 +22,6 @@ cdef class Workspace:
     cdef Part[::1] parts
     cdef Py_ssize_t* strides
     cdef Py_ssize_t strides_used, strides_room, cost
-    # For each of the job's axes, the axis of the result and of the inputs, or -1 for none.
-    cdef int result_axes[MAX_DIMS]
-    cdef int input_axes[MAX_DIMS]
     cdef list copies  # of inputs that overlap the result
     cdef list left_to_numpy  # pairs of index and array
 
@@ -41,12 +38,12 @@ cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
     cdef const Geometry* geometry = &recipe.geometry
     cdef Job* job = &work.job
     cdef int added = geometry.kind == CONVERT, position, axis
-    job.axis, job.shape[0], work.result_axes[0], work.input_axes[0] = 0, 1, -1, -1
+    job.axis, job.shape[0], job.result_axes[0], job.input_axes[0] = 0, 1, -1, -1
     job.ndim = geometry.ndim + added
     for position in range(added, job.ndim):
         axis = order[position - added] if order else position - added
         job.shape[position] = geometry.shape[axis]
-        work.result_axes[position], work.input_axes[position] = axis, input_axis(geometry, axis)
+        job.result_axes[position], job.input_axes[position] = axis, input_axis(geometry, axis)
         if axis == geometry.axis:
             job.axis = position
     job.conversions, job.count, job.itemsize = recipe.conversions, 0, itemsize_of(out)
@@ -61,7 +58,7 @@ cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
     work.strides_used = work.cost = work.spoils_inputs = 0
     job.events = <uint8_t*>memset(work.events, 0, EVENTS)
     if order:
-        job.strides_at = find_rows(work, out, work.result_axes, job.shape[job.axis], &job.pitch)
+        job.strides_at = find_rows(work, out, job.result_axes, job.shape[job.axis], &job.pitch)
     job.is_dense = job.strides_at == IN_ROWS and job.pitch == job.row_length * job.itemsize
     return job.rows and job.row_length
 
@@ -114,9 +111,9 @@ cdef bint is_its_slot(Workspace work, const Array* array, const Array* out,
     if <size_t>address_of(array) != slot or itemsize_of(array) != itemsize_of(out):
         return False
     for position in range(work.job.ndim):
-        axis = work.input_axes[position]
+        axis = work.job.input_axes[position]
         if (axis >= 0 and shape_of(array)[axis] > 1
-                and strides_of(array)[axis] != strides_of(out)[work.result_axes[position]]):
+                and strides_of(array)[axis] != strides_of(out)[work.job.result_axes[position]]):
             return False
     return True
 
@@ -130,16 +127,6 @@ cdef Array* separate(Workspace work, Array* array, const Array* out) except NULL
         work.copies = []
     work.copies.append(copy)
     return <Array*>copy
-
-
-cdef inline Py_ssize_t channel_repeat(Workspace work, int axis, Py_ssize_t length) noexcept:
-    """How many consecutive elements of an input share a channel on the result's `axis`."""
-    cdef Py_ssize_t repeat = 1
-    cdef int position = work.job.ndim - 1
-    while axis >= 0 and work.result_axes[position] != axis:
-        repeat *= length if position == work.job.axis else work.job.shape[position]
-        position -= 1
-    return repeat
 
 
 cdef inline int bind(Workspace work, Recipe recipe, Operands inputs, const Array* out,
@@ -202,12 +189,9 @@ cdef int bind_unusual(Workspace work, Part* part, Array* array, const Array* out
     part.source, part.swapped = <size_t>address_of(array), is_swapped(array)
     part.pitch = part.run * itemsize_of(array)
     if part.swapped or converts_in_slot:  # strides make the kernels gather it first
-        part.strides_at = keep_strides(work, array, work.input_axes)
+        part.strides_at = keep_strides(work, array, work.job.input_axes)
     elif not (in_c_order and is_c_ordered(array)):
-        part.strides_at = find_rows(work, array, work.input_axes, c.length, &part.pitch)
-    if c.method == DIRECT:
-        part.source_repeat = channel_repeat(work, c.source.axis, c.length)
-        part.target_repeat = channel_repeat(work, c.target.axis, c.length)
+        part.strides_at = find_rows(work, array, work.job.input_axes, c.length, &part.pitch)
     work.cost += extra_cost(&work.job, part, c)
     return 1
 

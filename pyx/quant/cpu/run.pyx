@@ -19,8 +19,10 @@ from quant.cpu.order cimport sort_axes
 from quant.cpu.scan cimport value_range
 from quant.cpu.threads cimport MAX_THREADS, Team, assemble, cut, dismiss
 from quant.kernels.dispatch cimport kernels
+from quant.kernels.granularity cimport MAX_DIMS
 from quant.kernels.job cimport *
 from quant.kernels.tuning cimport *
+from quant.kernels.types cimport is_float, traits
 from quant.platform.clock cimport now
 
 cnp.import_array()
@@ -108,7 +110,7 @@ cdef int fill(Recipe recipe, Operands inputs, const Array* out, const int* order
         if lay_out(work, recipe, out, order):
             bind(work, recipe, inputs, out, order == NULL, may_overlap)
             if work.spoils_inputs and recipe.qparams is not None:
-                refuse_nan_early(inputs)
+                refuse_nan_early(recipe, inputs)
             execute(work)
             if work.left_to_numpy is not None:
                 finish_with_numpy(work.left_to_numpy, recipe.slots(<object>out))
@@ -130,12 +132,13 @@ def nan_error(index):
     return ValueError(f"input {index} holds NaN, which no code stands for")
 
 
-cdef int refuse_nan_early(Operands inputs) except -1:
+cdef int refuse_nan_early(Recipe recipe, Operands inputs) except -1:
     """The kernels find NaN as they write, which is too late where they write over an input."""
     cdef Py_ssize_t index
     for index in range(inputs.count):
-        if not inputs.items[index].qparams and np.isnan(
-                value_range(<object>inputs.items[index].array, -1)).any():
+        item = &inputs.items[index]
+        is_refused = is_float(item.type) or traits(item.type).nan and not traits(recipe.type).nan
+        if is_refused and np.isnan(value_range(<object>item.array, -1)).any():
             raise nan_error(index)
     return 0
 

@@ -6,7 +6,7 @@ cdef struct Range:
     double high
 
 cdef object surveyor_of(object tensor)
-cpdef cnp.ndarray value_range(object tensor, int axis)
+cpdef cnp.ndarray value_range(object tensor, int axis, tuple block=*, bint holds_zero=*)
 
 
 cdef inline Range range_at(cnp.ndarray bounds, Py_ssize_t channel) noexcept:

@@ -8,12 +8,12 @@ cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
-from quant.core.arrays cimport product
 from quant.core.dtypes cimport type_from_number
 from quant.core.tensor cimport Quantized, data_of
 from quant.cpu.threads cimport MAX_THREADS, Team, assemble, cut, dismiss
 from quant.kernels.dispatch cimport kernels
 from quant.kernels.flat cimport Flat, flatten
+from quant.kernels.granularity cimport Blocks, add_level, start_blocks
 from quant.kernels.interface cimport Errors
 from quant.kernels.tuning cimport TALLY_COST
 from quant.kernels.types cimport FLOAT64, OTHER, Type, is_code
@@ -31,8 +31,9 @@ cdef class Tally:
 
     def add(self, given, result, reference, double tolerance):
         """Add pieces of one shape. Returns the flat index of the first wrong value, or -1."""
-        cdef Flat source = read(given), target = read(result)
-        cdef Flat original = None if reference is None else read(reference)
+        cdef Blocks blocks[3]
+        cdef Flat source = read(given, &blocks[0]), target = read(result, &blocks[1])
+        cdef Flat original = None if reference is None else read(reference, &blocks[2])
         cdef Errors found[MAX_THREADS]
         cdef Py_ssize_t first_wrong = -1
         cdef Team team
@@ -70,7 +71,7 @@ cdef void measure(Flat given, Flat result, Flat reference, double tolerance, Err
     team.worked[member] = now() - started
 
 
-cdef Flat read(object piece):
+cdef Flat read(object piece, Blocks* blocks):
     cdef cnp.ndarray data = data_of(piece)
     cdef Type type = type_from_number(cnp.PyArray_TYPE(data))
     if type == OTHER or is_code(type) and not isinstance(piece, Quantized):
@@ -78,6 +79,8 @@ cdef Flat read(object piece):
     cdef Flat flat = flatten(data if cnp.PyArray_ISCARRAY_RO(data) else dense(data), type)
     if isinstance(piece, Quantized):
         flat.grid = (<Quantized>piece).checked_qparams().grid
-        flat.repeat = product(<Py_ssize_t*>cnp.PyArray_DIMS(data), flat.grid.axis + 1,
-                              cnp.PyArray_NDIM(data))
+        flat.blocks = blocks
+        start_blocks(blocks)
+        for axis in reversed(range(cnp.PyArray_NDIM(data))):
+            add_level(blocks, &flat.grid, axis, 0, max(cnp.PyArray_DIM(data, axis), 1))
     return flat

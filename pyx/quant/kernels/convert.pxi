@@ -10,19 +10,24 @@ cdef bint convert_directly(const Job* job, const Part* part, const char* source,
     cdef int source_size = size_of(c.source_type), target_size = size_of(c.target_type), piece
     cdef Py_ssize_t done = 0, at
     cdef bint is_number = True
-    start_spread(&decoding, &c.source, part.source_repeat, count)
-    start_spread(&encoding, &c.target, part.target_repeat, count)
+    start_spread(&decoding, &c.source)
+    start_spread(&encoding, &c.target)
+    if varies(&c.source):
+        lay_blocks(&decoding, job, job.input_axes, 0, c.length, count)
+    if varies(&c.target):
+        lay_blocks(&encoding, job, job.result_axes, c.start, c.length, count)
     while done < count:
-        piece = min(count - done, CHUNK,
-                    left_in_channel(&c.source, part.source_repeat, start + done),
-                    left_in_channel(&c.target, part.target_repeat, start + done))
+        piece = min(count - done, longest_chunk(&decoding, start + done),
+                    longest_chunk(&encoding, start + done))
         at = done
         if piece >= VEC:
             piece -= piece % VEC
         elif count >= VEC:  # one whole vector, reaching forwards or back
             at, piece = min(done, count - VEC), VEC
-        move_spread(&decoding, &c.source, part.source_repeat, start + at, piece)
-        move_spread(&encoding, &c.target, part.target_repeat, start + at, piece)
+        if varies(&c.source):
+            move_spread(&decoding, start + at, piece)
+        if varies(&c.target):
+            move_spread(&encoding, start + at, piece)
         if piece < VEC:
             memset(padded_source, 0, sizeof(padded_source))
             memcpy(padded_source, source + at * source_size, piece * source_size)
@@ -100,11 +105,12 @@ cdef void build_table(Conversion* c, uint8_t* entries) noexcept nogil:
     cdef Spread decoding, encoding
     cdef char on_the_line[256]
     cdef Runs run = Runs(&on_the_line[0], 0, <char*>all_bytes, 0, 256, 1)
-    start_spread(&decoding, &c.source, 1, 256)
-    start_spread(&encoding, &c.target, 1, 256)
+    start_spread(&decoding, &c.source)
+    start_spread(&encoding, &c.target)
     convert_chunk(c, <char*>all_bytes, &decoding, &encoding, 256, <char*>entries, PLAIN, NULL)
-    c.method, c.table, c.is_line = TABLE, entries, USES_LINES
-    if USES_LINES:
+    c.method, c.table = TABLE, entries
+    c.is_line = USES_LINES and c.source_type <= UINT8 and c.target_type <= UINT8
+    if c.is_line:
         c.slope = c.source.scale / c.target.scale
         c.intercept = c.target.zero - middle_code(c.target_type) - <double>c.source.zero * c.slope
         map_long(run, c, PLAIN)

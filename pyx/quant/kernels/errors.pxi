@@ -8,7 +8,9 @@ cdef union Wide:
 # Real values, each with the step and the range of the grid or float type that holds it.
 cdef struct Reals:
     double value[SPAN]
+    double scale[SPAN]
     double zero[SPAN]
+    double offset[SPAN]
     double step[SPAN]
     double low[SPAN]
     double high[SPAN]
@@ -22,79 +24,112 @@ cdef struct Totals:
     double is_wrong[SPAN]
 
 cdef double FLOAT32_NOISE = 2.0 ** -23
+cdef double LEAST_STEP = 2.0 ** -200  # stands in for a scale of zero
 
 
-cdef inline int read_numbers(const stored[::1] view, Type type, Py_ssize_t first, int count,
+cdef inline int read_numbers(const stored[::1] view, Traits row, Py_ssize_t first, int count,
                              double* out) except -1 nogil:
-    cdef int i, lowest = 0 if is_float(type) else lowest_code(type)
+    cdef int i, sign, mask
     if stored is float or stored is double:
         for i in range(count):
             out[i] = view[first + i]
-    elif is_float(type):
+    elif row.family == INTEGER_CODE:
+        sign, mask = <int>-row.lowest, (1 << row.bits) - 1
         for i in range(count):
-            out[i] = from_half(view[first + i])
+            out[i] = (view[first + i] & mask ^ sign) - sign
     else:
         for i in range(count):
-            out[i] = (view[first + i] ^ -lowest) + lowest
+            out[i] = from_float_bits(view[first + i], row)
     return 0
 
 
-cdef inline double from_half(int bits) noexcept nogil:
+cdef inline double power_of_two(int exponent) noexcept nogil:
     cdef Wide power
-    cdef int exponent = (bits >> 10) & 31, fraction = bits & 1023
-    power.word = <uint64_t>(1023 - 25 + max(exponent, 1)) << 52
-    cdef double magnitude = (fraction + (1024 if exponent else 0)) * power.real
-    magnitude = magnitude if exponent < 31 else NAN if fraction else INFINITY
-    return -magnitude if bits >> 15 else magnitude
+    power.word = <uint64_t>(1023 + exponent) << 52
+    return power.real
 
 
-cdef inline void describe_floats(Type type, int count, Reals* reals) noexcept nogil:
-    cdef Traits finest_type = traits(FLOAT32 if type == FLOAT64 else type)
-    cdef double epsilon = ldexp(1, -finest_type.mantissa), largest = traits(type).highest
-    cdef double finest = ldexp(epsilon, finest_type.least_exponent)
+cdef inline double from_float_bits(int bits, Traits row) noexcept nogil:
+    cdef int sign = 1 << row.bits - 1, one = 1 << row.mantissa
+    cdef int exponent = (bits & sign - 1) >> row.mantissa, fraction = bits & one - 1
+    cdef double size = (fraction + (one if exponent else 0)) * power_of_two(
+        max(exponent, 1) - 1 + row.least_exponent - row.mantissa)
+    size = size if size <= row.highest else NAN if fraction else INFINITY
+    return NAN if bits == sign == row.nan else -size if bits >= sign else size
+
+
+cdef inline double spacing(double value, Traits row) noexcept nogil:
+    """Of a float type's values, at `value`."""
     cdef Wide power
+    power.real = fabs(value) if fabs(value) < row.highest else row.highest
+    power.word &= 0x7FFULL << 52
+    return max(power.real, power_of_two(row.least_exponent)) * power_of_two(-row.mantissa)
+
+
+cdef inline void describe_floats(Traits row, int count, Reals* reals) noexcept nogil:
     cdef int i
+    if row.bits == 64:  # its values pass through float32
+        row.mantissa, row.least_exponent = 23, -126
     for i in range(count):
-        power.real = fabs(reals.value[i]) if fabs(reals.value[i]) < largest else largest
-        power.word &= 0x7FFULL << 52
-        reals.step[i] = max(power.real * epsilon, finest)
-        reals.low[i], reals.high[i] = -largest, largest
+        reals.step[i] = spacing(reals.value[i], row)
+        reals.low[i], reals.high[i] = row.lowest, row.highest
 
 
-cdef inline void describe_codes(Flat flat, Py_ssize_t start, int count,
+cdef inline double meaning(const Reals* reals, int i, double code, bint has_offset) noexcept nogil:
+    """With an offset, a value is defined by two roundings, which may cancel most of its digits."""
+    cdef double scaled = (code - reals.zero[i]) * reals.scale[i]
+    return <float>(<float>scaled + reals.offset[i]) if has_offset else scaled
+
+
+cdef inline void describe_codes(Flat flat, Traits row, Py_ssize_t start, int count,
                                 Reals* reals) noexcept nogil:
     cdef const Grid* grid = &flat.grid
-    cdef Place place = locate(grid, flat.repeat, start) if varies(grid) else Place(0, 0)
-    cdef double lowest = traits(flat.type).lowest, highest = traits(flat.type).highest
-    cdef int i
+    cdef Place place = locate(flat.blocks, start) if varies(grid) else Place(0, count, 0, 0)
+    cdef int at = 0, i
+    cdef float scale, zero, offset
+    cdef double first, last
+    while at < count:
+        if at:
+            place = next_block(flat.blocks, place, start + at)
+        scale, zero = scale_at(grid, place.channel), zero_at(grid, place.channel)
+        offset = offset_at(grid, place.channel)
+        for i in range(at, min(at + place.in_block, count)):
+            reals.scale[i], reals.zero[i], reals.offset[i] = scale, zero, offset
+        at = min(at + place.in_block, count)
     for i in range(count):
-        reals.step[i], reals.zero[i] = scale_at(grid, place.channel), zero_at(grid, place.channel)
-        place.used += 1
-        if varies(grid) and place.used == flat.repeat:
-            place = next_channel(grid, place)
-    for i in range(count):
-        reals.low[i] = (lowest - reals.zero[i]) * reals.step[i]
-        reals.high[i] = (highest - reals.zero[i]) * reals.step[i]
+        first = meaning(reals, i, row.lowest, grid.offset != 0)
+        last = meaning(reals, i, row.highest, grid.offset != 0)
+        reals.low[i], reals.high[i] = min(first, last), max(first, last)
+        reals.step[i] = max(fabs(reals.scale[i]), LEAST_STEP)
 
 
-cdef int read_reals(Flat flat, Py_ssize_t start, int count, bint is_first,
+cdef int read_reals(Flat flat, Py_ssize_t start, int count, bint is_first, const Reals* wanted,
                     Reals* reals) except -1 nogil:
-    cdef int i, size = size_of(flat.type)
-    if size == 1:
-        read_numbers(flat.bytes, flat.type, start, count, reals.value)
-    elif size == 2:
-        read_numbers(flat.halves, flat.type, start, count, reals.value)
-    elif size == 4:
-        read_numbers(flat.singles, flat.type, start, count, reals.value)
+    """A float code's step is that at its value, or at the `wanted` one if that is finer."""
+    cdef Traits row = traits(flat.type)
+    cdef bint has_offset = flat.grid.offset != 0
+    cdef double size
+    cdef int i
+    if row.bits <= 8:
+        read_numbers(flat.bytes, row, start, count, reals.value)
+    elif row.bits == 16:
+        read_numbers(flat.halves, row, start, count, reals.value)
+    elif row.bits == 32:
+        read_numbers(flat.singles, row, start, count, reals.value)
     else:
-        read_numbers(flat.doubles, flat.type, start, count, reals.value)
-    if is_float(flat.type):
-        describe_floats(flat.type, count, reals)
+        read_numbers(flat.doubles, row, start, count, reals.value)
+    if row.family == FLOAT:
+        describe_floats(row, count, reals)
         return 0
     if is_first or varies(&flat.grid):
-        describe_codes(flat, start, count, reals)
+        describe_codes(flat, row, start, count, reals)
+    for i in range(count if row.family == FLOAT_CODE else 0):
+        size = fabs(reals.value[i])
+        if wanted:
+            size = min(size, fabs((wanted.value[i] - reals.offset[i]) / reals.scale[i]))
+        reals.step[i] = max(fabs(reals.scale[i]) * spacing(size, row), LEAST_STEP)
     for i in range(count):
-        reals.value[i] = (reals.value[i] - reals.zero[i]) * reals.step[i]
+        reals.value[i] = meaning(reals, i, reals.value[i], has_offset)
     return 0
 
 
@@ -148,7 +183,7 @@ cdef inline int64_t compare_span(const Reals* given, const Reals* result, const 
         wrongs += wrong
         changed += error > FLOAT32_NOISE * size
         zeroed += (got == 0) & (want != 0)
-        survived += got != 0
+        survived += 1 - (2 * fabs(got) <= result.step[i])  # an offset grid has no exact zero
         totals.is_wrong[i] = 1.0 if wrong else 0.0
         totals.max_error[i] = max(totals.max_error[i], error)
         totals.max_steps[i] = max(totals.max_steps[i], error / step)
@@ -176,10 +211,10 @@ cdef int measure_errors(Flat given, Flat result, Flat reference, Py_ssize_t firs
     for span in range((end - first + SPAN - 1) // SPAN):
         start = first + span * SPAN
         count = min(SPAN, end - start)
-        read_reals(given, start, count, start == first, &given_reals)
-        read_reals(result, start, count, start == first, &result_reals)
+        read_reals(given, start, count, start == first, NULL, &given_reals)
+        read_reals(result, start, count, start == first, &given_reals, &result_reals)
         if reference is not None:
-            read_reals(reference, start, count, start == first, &reference_reals)
+            read_reals(reference, start, count, start == first, NULL, &reference_reals)
             wrongs = compare_span(&given_reals, &result_reals, &reference_reals, True, count,
                                   tolerance, slack, &totals, errors)
         else:

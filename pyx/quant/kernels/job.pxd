@@ -1,12 +1,11 @@
 # What the planner and the kernels agree on.
 from libc.stdint cimport uint8_t
 
-from quant.kernels.granularity cimport Grid
+from quant.kernels.granularity cimport MAX_DIMS, Grid
 from quant.kernels.types cimport Type
 
 
 cdef enum:
-    MAX_DIMS = 65  # NumPy's 64, and the axis that a conversion is joined along
     TABLE_SIZE = 256
     IN_ROWS = -1  # in place of strides: contiguous runs, one pitch apart
 
@@ -31,10 +30,11 @@ cdef enum Access:
     PREFETCHED  # the inputs and the result fit
     STREAMED  # not even the result fits, so it bypasses the cache
 
-# How one input becomes its part of the result. The grids' axes count as the result's do.
+# How one input becomes its part of the result.
 cdef struct Conversion:
     Method method
     Py_ssize_t length  # along the join axis
+    Py_ssize_t start  # of its slot, on that axis
     Type source_type
     Type target_type
     Formula formula
@@ -55,8 +55,6 @@ cdef struct Part:
     Py_ssize_t run  # elements that it has in each row
     Py_ssize_t pitch
     Py_ssize_t strides_at  # into Job.strides, or IN_ROWS
-    Py_ssize_t source_repeat  # consecutive elements that share a channel
-    Py_ssize_t target_repeat
     bint swapped
 
 # A join as `rows` rows, with its axes sorted as the result's memory is.
@@ -78,6 +76,9 @@ cdef struct Job:
     int ndim
     int axis
     Py_ssize_t shape[MAX_DIMS]
+    # For each of these axes, that of the result and of the inputs, or -1 for none.
+    int result_axes[MAX_DIMS]
+    int input_axes[MAX_DIMS]
 
 # One thread's rectangle of a job.
 cdef struct Share:

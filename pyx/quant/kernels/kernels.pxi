@@ -2,7 +2,7 @@
 # setup.py), so a constant argument gives a loop specialised for it.
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, NAN, fabs, fabsf, frexp, ldexp, llround, rintf
+from libc.math cimport INFINITY, NAN, fabs, fabsf, frexp, llround, rintf
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy, memmove, memset

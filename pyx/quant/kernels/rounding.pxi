@@ -2,7 +2,6 @@
 
 cdef enum:
     SATURATING = 1 << 17  # beyond every code, whatever the zero point
-    ROUNDER = 3 << 22  # adding this to a float32 rounds it to an integer, ties to even
 
 
 cdef inline bint has_safe_inverse(float scale) noexcept nogil:
@@ -19,10 +18,10 @@ cdef inline vfloat quotient(vfloat x, vfloat scale) noexcept nogil:
     return f_fma(f_fma(estimate, -scale, x), inverse, estimate)
 
 
-cdef inline vfloat to_code(vfloat x, vfloat scale, vfloat zero, Formula formula, bint inverts,
-                           vfloat middle) noexcept nogil:
-    """The codes of `x` less `middle`, before they are clamped. NaN stays NaN."""
-    cdef vfloat steps
+cdef inline vint to_integer(vfloat x, vfloat scale, vfloat zero, Formula formula, bint inverts,
+                            Traits row, vfloat* total) noexcept nogil:
+    """The codes of `x`, ready to pack. NaN shows in `total`."""
+    cdef vfloat steps, bias = f_splat(packing_bias(row))
     if inverts:
         steps = quotient(x, scale)
     elif formula == DIV_EVEN or formula == DIV_AWAY:
@@ -32,12 +31,20 @@ cdef inline vfloat to_code(vfloat x, vfloat scale, vfloat zero, Formula formula,
     else:
         steps = f_fma(x, f_unless_zero(f_splat(1) / scale, x), zero)
         zero = f_splat(0)
-    if not inverts:
-        steps = f_min(f_splat(SATURATING), f_max(f_splat(-SATURATING), steps))
+    if not inverts or row.bits < 8:  # otherwise packing saturates
+        steps = f_min(f_splat(row.highest) - zero, f_max(f_splat(row.lowest) - zero, steps))
+    total[0] = total[0] + steps
     if formula == DIV_AWAY:
         # A tie's last bit is clear, so this moves ties outwards and nothing onto or over one.
         steps = f_set_last_bit(steps)
-    return (steps + f_splat(ROUNDER)) + (zero - middle - f_splat(ROUNDER))
+    return i_add(i_from_floats(steps), i_from_floats(zero - bias))
+
+
+cdef inline vint to_float_code(vfloat x, vfloat scale, bint inverts, Traits row,
+                               vfloat* total) noexcept nogil:
+    cdef vfloat steps = quotient(x, scale) if inverts else x / scale
+    total[0] = total[0] + steps * steps
+    return to_small_float(steps, x if inverts else steps, row.highest, row)
 
 
 cdef inline bint works_on_codes(Formula formula) noexcept nogil:
@@ -72,10 +79,12 @@ cdef void q31_double(float* d, int count, double ratio) noexcept nogil:
         exponent += 1
     if exponent < -31:
         multiplier = exponent = 0
-    cdef int32_t gain = 1 << max(exponent, 0), shift = max(-exponent, 0)
+    cdef float gain = 1 << max(exponent, 0), beyond = 8 * SATURATING
+    cdef int32_t shift = max(-exponent, 0)
     cdef int32_t half = (1LL << shift) >> 1, high, magnitude
     for i in range(count):
-        high = (<int64_t>(<int32_t>d[i] * gain) * <int32_t>multiplier + (1 << 30)) >> 31
+        high = (<int64_t><int32_t>max(min(d[i] * gain, beyond), -beyond)
+                * <int32_t>multiplier + (1 << 30)) >> 31
         magnitude = ((high if high > 0 else -high) + half) >> shift
         d[i] = magnitude if high > 0 else -magnitude
 

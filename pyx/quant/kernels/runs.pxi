@@ -24,9 +24,9 @@ cdef struct Mapper:
     uint32_t flips
 
 
-cdef inline vfloat on_line(const char* source, Mapping mapping, const Mapper* m) noexcept nogil:
-    cdef vfloat codes = load_floats(source, INT8 if mapping == LINE_FROM_INT8 else UINT8)
-    return f_fma(codes, m.slope, m.intercept)
+cdef inline vint on_line(const char* source, Mapping mapping, const Mapper* m) noexcept nogil:
+    cdef vfloat codes = load_floats(source, traits(INT8 if mapping == LINE_FROM_INT8 else UINT8))
+    return i_from_floats(f_fma(codes, m.slope, m.intercept))
 
 
 cdef inline vbyte fetch(const char* source, Mapping mapping, const Mapper* m) noexcept nogil:
@@ -148,7 +148,7 @@ cdef inline void map_long(Runs runs, const Conversion* c, Access access) noexcep
     cdef Mapper m
     if USES_LINES and c.is_line:
         m.slope, m.intercept = f_splat(c.slope), f_splat(c.intercept)
-        m.flips = sign_flips(c.target_type)
+        m.flips = sign_flips(traits(c.target_type))
         if c.source_type == INT8:
             move_long(runs, LINE_FROM_INT8, &m, access)
         else:

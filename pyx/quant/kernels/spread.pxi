@@ -1,62 +1,120 @@
-# A chunk's scales and zero points: one of each, or one for each element.
+# A chunk's scales, zero points and offsets: one of each, or one for each element.
+
+cdef enum:
+    SCALES = 0
+    ZEROS = 1
+    OFFSETS = 2
+
+# One parameter of a chunk's elements. A mask of 0 gives them all the first vector.
+cdef struct Column:
+    const float* values
+    Py_ssize_t mask
 
 cdef struct Spread:
-    bint varies
-    float scale
-    float zero
-    Py_ssize_t period  # unless 0, the arrays hold a chunk that starts anywhere in one of these
-    Py_ssize_t first  # the chunk's place in the arrays
-    float scales[2 * CHUNK + LANES]
-    float zeros[2 * CHUNK + LANES]
+    const Grid* grid
+    bint varies  # within the chunk
+    Py_ssize_t period  # unless 0, `many` holds a chunk that starts anywhere in one of these
+    Column columns[3]
+    float one[3][LANES]
+    Blocks blocks
+    float many[3][2 * CHUNK + LANES]
 
 
-cdef inline void start_spread(Spread* spread, const Grid* grid, Py_ssize_t repeat,
-                              Py_ssize_t count) noexcept nogil:
-    """Prepare for `count` elements. Channels that recur within a chunk are spread only once."""
-    spread.period = spread.first = spread.varies = 0
-    spread.scale, spread.zero = grid.scale, grid.zero
-    if varies(grid) and count > 2 * CHUNK and grid.channels * repeat <= CHUNK:
-        spread.period = grid.channels * repeat
-        repeat_values(grid.scales, grid, repeat, Place(0, 0), CHUNK + spread.period, spread.scales)
-        repeat_values(grid.zeros, grid, repeat, Place(0, 0), CHUNK + spread.period, spread.zeros)
+cdef inline vfloat load_column(Column column, Py_ssize_t at) noexcept nogil:
+    return f_load(column.values + (at & column.mask))
 
 
-cdef inline void move_spread(Spread* spread, const Grid* grid, Py_ssize_t repeat, Py_ssize_t start,
-                             int count) noexcept nogil:
-    if not varies(grid):
-        return
-    cdef Place place = locate(grid, repeat, start)
-    spread.varies = place.used + count > repeat
-    spread.scale, spread.zero = grid.scales[place.channel], grid.zeros[place.channel]
-    if spread.period:
-        spread.first = start % spread.period
-    elif spread.varies:
-        count += -count & (VEC - 1)
-        repeat_values(grid.scales, grid, repeat, place, count, spread.scales)
-        repeat_values(grid.zeros, grid, repeat, place, count, spread.zeros)
+cdef inline const float* parameters(const Grid* grid, int kind) noexcept nogil:
+    return grid.scales if kind == SCALES else grid.zeros if kind == ZEROS else grid.offsets
 
 
-cdef void repeat_values(const float* values, const Grid* grid, Py_ssize_t repeat, Place place,
-                        Py_ssize_t count, float* out) noexcept nogil:
-    """Write the values of `count` elements, from the one at `place` on."""
-    cdef Py_ssize_t at = 0, end, period = min(grid.channels * repeat, count)
-    while at < period:
-        if repeat == 1:
-            end = min(at + grid.channels - place.channel, period)
-            memcpy(out + at, values + place.channel, (end - at) * sizeof(float))
-            place.channel = 0
+cdef inline void set_one(Spread* spread, int kind, float value) noexcept nogil:
+    f_store(spread.one[kind], f_splat(value))
+    spread.columns[kind] = Column(&spread.one[kind][0], 0)
+
+
+cdef inline void start_spread(Spread* spread, const Grid* grid) noexcept nogil:
+    spread.grid, spread.period, spread.varies = grid, 0, False
+    set_one(spread, SCALES, grid.scale)
+    set_one(spread, ZEROS, grid.zero)
+    set_one(spread, OFFSETS, grid.offset)
+
+
+cdef void lay_blocks(Spread* spread, const Job* job, const int* axes, Py_ssize_t origin,
+                     Py_ssize_t length, Py_ssize_t count) noexcept nogil:
+    """Prepare a grid that varies for `count` elements. A line that recurs is spread only once."""
+    cdef Blocks* blocks = &spread.blocks
+    cdef int position, kind
+    start_blocks(blocks)
+    for position in reversed(range(job.ndim)):
+        add_level(blocks, spread.grid, axes[position], origin if position == job.axis else 0,
+                  length if position == job.axis else job.shape[position])
+    if count > 2 * CHUNK and repeats_one_line(blocks) and blocks.levels[0].length <= CHUNK:
+        spread.period = blocks.levels[0].length
+        for kind in range(3):
+            if parameters(spread.grid, kind):
+                fill_lines(parameters(spread.grid, kind), blocks, 0, locate(blocks, 0),
+                           CHUNK + spread.period, spread.many[kind])
+
+
+cdef inline Py_ssize_t longest_chunk(const Spread* spread, Py_ssize_t start) noexcept nogil:
+    if varies(spread.grid) and spread.blocks.levels[0].block >= LONG_CHANNEL:
+        return min(locate(&spread.blocks, start).in_block, CHUNK)
+    return CHUNK
+
+
+cdef void move_spread(Spread* spread, Py_ssize_t start, int count) noexcept nogil:
+    """Point the columns of a grid that varies at the chunk from `start` on."""
+    cdef Place place = locate(&spread.blocks, start)
+    cdef const float* values
+    cdef int kind
+    spread.varies = count > place.in_block
+    for kind in range(3):
+        values = parameters(spread.grid, kind)
+        if not values:
+            continue
+        if not spread.varies:
+            set_one(spread, kind, values[place.channel])
+        elif spread.period:
+            spread.columns[kind] = Column(&spread.many[kind][start % spread.period], -1)
         else:
-            end = min(at + repeat - place.used, period)
-            while at < end:
-                f_store(out + at, f_splat(values[place.channel]))
-                at += LANES
-            place = next_channel(grid, place)
-        at = end
+            fill_lines(values, &spread.blocks, start, place, max(count, VEC), spread.many[kind])
+            spread.columns[kind] = Column(&spread.many[kind][0], -1)
+
+
+cdef void fill_lines(const float* values, const Blocks* blocks, Py_ssize_t start, Place place,
+                     Py_ssize_t count, float* out) noexcept nogil:
+    """Write the values of `count` elements from `start` on. Past the last they start again."""
+    cdef Py_ssize_t length = blocks.levels[0].length, at = 0, first, end, some
     while at < count:
-        memcpy(out + at, out, min(at, count - at) * sizeof(float))
-        at *= 2
+        if at:
+            place = locate(blocks, start + at)
+        first, end = at, count if repeats_one_line(blocks) else min(at + place.in_repeats, count)
+        some = min(place.in_line, end - at)
+        fill_line(values, &blocks.levels[0], place, some, out + at)
+        at += some
+        some = min(length - some, end - at)
+        if some:  # the start of the next line completes one, which is then repeated
+            fill_line(values, &blocks.levels[0], locate(blocks, start + at), some, out + at)
+            at += some
+        while at < end:
+            some = min(at - first, end - at)
+            memcpy(out + at, out + first, some * sizeof(float))
+            at += some
 
 
-cdef inline Py_ssize_t left_in_channel(const Grid* grid, Py_ssize_t repeat,
-                                       Py_ssize_t start) noexcept nogil:
-    return repeat - start % repeat if varies(grid) and repeat >= LONG_CHANNEL else CHUNK
+cdef inline void fill_line(const float* values, const Level* level, Place place, Py_ssize_t count,
+                           float* out) noexcept nogil:
+    cdef Py_ssize_t at = 0, end = min(place.in_block, count)
+    cdef Py_ssize_t block = level.block, stride = level.stride
+    cdef vfloat value
+    values += place.channel
+    if block == 1 == stride:
+        memcpy(out, values, count * sizeof(float))
+        return
+    while at < count:
+        value = f_splat(values[0])
+        while at < end:
+            f_store(out + at, value)
+            at += LANES
+        at, end, values = end, min(end + block, count), values + stride

@@ -3,18 +3,20 @@ import numpy as np
 
 from quant.core.granularity import sliced
 from quant.core.pieces import pieces
-from quant.planner.refusal import WAYS_OUT, PrecisionLossError, as_keyword
+from quant.planner.blocks import paired
+from quant.planner.refusal import WAYS_OUT, PrecisionLossError
 
 cimport numpy as cnp
 from libc.float cimport FLT_MIN
-from libc.math cimport INFINITY, fabs, floor
+from libc.math cimport INFINITY, fabs, floor, ldexp
 from libc.stdint cimport uint8_t, uint16_t
 
 from quant.core.arrays cimport address_of, elements_in, ndim_of, shape_of, strides_of
 from quant.core.operands cimport HOST, NOWHERE, Operand, describe, grid_of, input_axis, is_empty
 from quant.cpu.scan cimport Range, range_at, surveyor_of, value_range
-from quant.kernels.granularity cimport Grid, channels_of, scale_at, varies, zero_at
-from quant.kernels.types cimport INT16, Type, code_count, lowest_code, size_of
+from quant.kernels.granularity cimport Grid, is_blocked, offset_at, scale_at, varies, zero_at
+from quant.kernels.types cimport FLOAT_CODE, INT16, Traits, Type, is_float_code, traits
+from quant.planner.levels cimport count_codes, finest_step, grid_range, levels_in
 from quant.planner.shared cimport shared_grid, why_not_kept
 
 cnp.import_array()
@@ -27,63 +29,88 @@ cdef enum:
     PROBES = 32
 
 
-def judge(tensor, QParams target not None):
+def judge(tensor, QParams target):
     """An input's levels on `target`, and whether it collapses if its values change.
 
-    A QTensor may be a TensorSpec. A per-axis `target` is given on the input's own axes.
+    A QTensor may be a TensorSpec. A `target` that varies is given on the input's own axes, and
+    None stands for floats.
     """
     cdef Operands inputs = describe((tensor,))
     cdef const Operand* item = &inputs.items[0]
-    bounds = None if item.qparams else value_range(inputs.tensor(0), target.grid.axis)
-    cdef double levels = count_levels(item, bounds, &target.grid, target.grid.axis)
+    cdef double levels = count_codes(traits(item.type)) if item.qparams else INFINITY
+    if target is None or item.qparams and target.equals(<QParams>item.qparams):
+        return levels, False
+    if not item.qparams:
+        bounds = value_range(inputs.tensor(0), target.grid.axis, target.block,
+                             not target.grid.offset)
+        levels = count_levels(NULL, item.type, bounds, target, True)
+    elif is_blocked(grid_of(item)) or is_blocked(&target.grid):
+        for pair in paired(<QParams>item.qparams, target, tensor.shape):
+            levels = min(levels, count_levels(&(<QParams>pair[0]).grid, item.type, None,
+                                              pair[1], True))
+    else:
+        levels = levels_on(item, None, target, target.grid.axis)
     return levels, is_too_few(item, levels)
 
 
 cdef inline bint is_too_few(const Operand* item, double levels) noexcept:
-    return levels < FEWEST_LEVELS and elements_in(item.array) >= (1 if item.qparams
-                                                                  else FEWEST_FLOATS)
+    if item.qparams:
+        return levels < min(FEWEST_LEVELS, count_codes(traits(item.type))) and not is_empty(item)
+    return levels < FEWEST_LEVELS and elements_in(item.array) >= FEWEST_FLOATS
 
 
-cdef double count_levels(const Operand* item, cnp.ndarray bounds, const Grid* target,
-                         int axis) noexcept:
-    """The levels of the worst channel. `axis` is the input's axis for the target's channels.
+cdef inline double levels_on(const Operand* item, cnp.ndarray bounds, QParams target,
+                             int axis) noexcept:
+    """`axis` is the input's axis for the target's channels."""
+    cdef const Grid* own = grid_of(item) if item.qparams else NULL
+    return count_levels(own, item.type, bounds, target, not own or not varies(own) or (
+        own.axis == axis and own.channels == target.grid.channels))
+
+
+cdef double count_levels(const Grid* own, Type type, cnp.ndarray bounds, QParams target,
+                         bint is_paired) noexcept:
+    """The levels of the worst channel. Unless paired, each meets the target's coarsest.
 
     Padding and all-zero channels have nothing to lose, so they do not count.
     """
-    cdef const Grid* own = grid_of(item) if item.qparams else NULL
-    cdef double levels = code_count(item.type) if own else INFINITY, span, coarsest = 0
-    cdef Py_ssize_t channel, channels = channels_of(target)
-    cdef bint is_paired = (not own or not varies(own)
-                           or own.axis == axis and own.channels == channels)
+    cdef const Grid* grid = &target.grid
+    cdef double levels = count_codes(traits(type)) if own else INFINITY
+    cdef Traits row = traits(target.type)
+    cdef Py_ssize_t channel
     cdef Range values
-    if not is_paired:  # each of its channels meets all of the target's
-        for channel in range(channels):
-            coarsest = max(coarsest, scale_at(target, channel))
-        channels = own.channels
-    for channel in range(channels):
-        if own:
-            span = scale_at(own, channel) if scale_at(own, channel) > FLT_MIN else 0
-            span *= code_count(item.type) - 1
-        else:
-            values = range_at(bounds, channel)
-            span = values.high - values.low
-        if span > 0:
-            levels = min(span / (scale_at(target, channel) if is_paired else coarsest) + 1, levels)
+    for channel in range(grid.channels if is_paired else own.channels):
+        values = grid_range(own, type, channel) if own else range_at(bounds, channel)
+        if values.high > values.low:
+            levels = min(levels, levels_in(
+                values, scale_at(grid, channel) if is_paired else grid.scale,
+                offset_at(grid, channel) if is_paired else 0, row))
     return levels
 
 
-cdef inline int code_at(const char* address, Type type) noexcept:
-    cdef int bits = (<uint8_t*>address)[0] if size_of(type) == 1 else (<uint16_t*>address)[0]
-    return (bits ^ -lowest_code(type)) + lowest_code(type)
+cdef inline double zeroed_within(QParams target) noexcept:
+    """How many scales from zero a value is sure to survive. With an offset, zero is off centre."""
+    return finest_step(traits(target.type)) * (1 if target.grid.offset else 0.5)
 
 
-cdef bint probe_survives(const Operand* item, const Grid* target, int target_axis) noexcept:
+cdef inline double code_at(const char* address, Traits row) noexcept:
+    """A code's value; for a float code, a lower bound of its magnitude."""
+    cdef int bits = (<uint8_t*>address)[0] if row.bits <= 8 else (<uint16_t*>address)[0]
+    if row.family == FLOAT_CODE:
+        bits &= (1 << row.bits - 1) - 1
+        return bits * finest_step(row) if bits < 2 << row.mantissa else ldexp(
+            1, (bits >> row.mantissa) - 1 + row.least_exponent)
+    return (bits - <int>row.lowest & (1 << row.bits) - 1) + row.lowest
+
+
+cdef bint probe_survives(const Operand* item, QParams target, int target_axis) noexcept:
     """Whether one of a few scattered codes stays clear of zero."""
     cdef const Grid* own = grid_of(item)
     cdef const char* address
     cdef Py_ssize_t probe, position, channel = 0, target_channel = 0
+    cdef double value
     cdef int axis
-    if not cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>item.array):
+    if not cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>item.array) or (
+            own.offset and is_float_code(item.type)):
         return False
     for probe in range(PROBES):
         address = address_of(item.array)
@@ -92,26 +119,30 @@ cdef bint probe_survives(const Operand* item, const Grid* target, int target_axi
             address += position * strides_of(item.array)[axis]
             channel = position if axis == own.axis else channel
             target_channel = position if axis == target_axis else target_channel
-        if (2 * fabs(code_at(address, item.type) - zero_at(own, channel)) * scale_at(own, channel)
-                > scale_at(target, target_channel)):
+        value = ((code_at(address, traits(item.type)) - zero_at(own, channel))
+                 * scale_at(own, channel) + offset_at(own, channel))
+        if fabs(value) > zeroed_within(target) * fabs(scale_at(&target.grid, target_channel)):
             return True
     return False
 
 
 cdef inline bint may_vanish(Operands inputs, const Operand* item, cnp.ndarray bounds,
-                            const Grid* target, int axis, double levels) noexcept:
+                            QParams target, int axis) noexcept:
     """False if a glance shows that the input does not become all zeros."""
     cdef Py_ssize_t channel
     cdef Range values
     if inputs.residences & NOWHERE or elements_in(item.array) < FEWEST_LEVELS:
         return False
     if item.qparams:
-        # On a step under twice its own, only its zero becomes zero.
-        return 2 * (levels - 1) < code_count(item.type) and not (
-            inputs.residences == HOST and probe_survives(item, target, axis))
+        if not (varies(grid_of(item)) or grid_of(item).offset) and (
+                finest_step(traits(item.type)) * grid_of(item).scale
+                > zeroed_within(target) * target.grid.scale):  # only its zero becomes zero
+            return False
+        return not (inputs.residences == HOST and probe_survives(item, target, axis))
     for channel in range(cnp.PyArray_DIM(bounds, 1)):
         values = range_at(bounds, channel)
-        if 2 * max(-values.low, values.high) > scale_at(target, channel):
+        if max(-values.low, values.high) > zeroed_within(target) * fabs(
+                scale_at(&target.grid, channel)):
             return False
     return True
 
@@ -119,7 +150,7 @@ cdef inline bint may_vanish(Operands inputs, const Operand* item, cnp.ndarray bo
 def with_grids(tensor, grid):
     """A tensor's pieces, each with its part of a grid."""
     for key, (piece,) in pieces(tensor):
-        yield piece, grid if key is None else sliced(grid, key)
+        yield piece, grid if key is None else sliced(grid, tensor.shape, key[:tensor.ndim])
 
 
 cdef bint changes(object tensor, QParams target) except -1:
@@ -133,10 +164,14 @@ cdef bint vanishes(object tensor, QParams target) except -1:
     """Whether `tensor` has many different values, and all become zero on `target`."""
     cdef bint is_blank = True
     for piece, grid in with_grids(tensor, target):
-        peaks = np.abs(value_range(piece, target.grid.axis))
-        if (2 * peaks > grid.scale).any():
+        bounds, half_step = value_range(piece, target.grid.axis), abs(grid.scale) / 2
+        zero = 0  # the grid's value nearest to it
+        if target.grid.offset and not is_float_code(target.type):
+            step = np.maximum(2.0 * half_step, FLT_MIN, dtype=float)
+            zero = grid.offset - np.rint(grid.offset / step) * step
+        if not (abs(bounds - zero) <= half_step * finest_step(traits(target.type))).all():
             return False
-        is_blank &= not peaks.any()
+        is_blank &= not bounds.any()
     return not is_blank and has_many_values(tensor)
 
 
@@ -155,11 +190,11 @@ cdef object find_collapse(Operands inputs, const Geometry* geometry, QParams tar
         if is_empty(item):
             continue
         bounds = None if item.qparams else ranges[index]
-        levels = count_levels(item, bounds, &target.grid, axis)
+        levels = levels_on(item, bounds, target, axis)
         if is_too_few(item, levels):
             if inputs.residences & NOWHERE or changes(inputs.tensor(index), target.along(axis)):
                 return index, levels
-        elif (may_vanish(inputs, item, bounds, &target.grid, axis, levels)
+        elif (may_vanish(inputs, item, bounds, target, axis)
               and vanishes(inputs.tensor(index), target.along(axis))):
             return index, levels
     return None
@@ -173,17 +208,17 @@ cdef int refuse_collapse(Operands inputs, const Geometry* geometry, QParams targ
     found = find_collapse(inputs, geometry, target, ranges)
     if found is None:
         return 0
-    error = PrecisionLossError()
-    error.input, error.levels = found
-    error.cause = f"the shared grid {target} " + (
-        f"leaves it {floor(100 * error.levels) / 100:.3g} levels, and {FEWEST_LEVELS} are needed"
-        if is_too_few(&inputs.items[<Py_ssize_t>error.input], error.levels)
-        else "turns all its values to zero")
+    cdef Py_ssize_t index = found[0]
+    cdef double levels = found[1]
+    cause = f"input {index} would collapse: the shared grid {target} " + (
+        f"leaves it {floor(100 * levels) / 100:.3g} levels, and "
+        f"{min(FEWEST_LEVELS, judge(inputs.spec(index), None)[0]):g} are needed"
+        if is_too_few(&inputs.items[index], levels) else "turns all its values to zero")
     wider = shared_grid(inputs, geometry, INT16, target.grid.axis, ranges)
     works = {
-        "keep": why_not_kept(inputs, geometry, target.type) is None,
+        "keep": why_not_kept(inputs, target.type) is None,
         "int16": allows_16_bits and find_collapse(inputs, geometry, wider, ranges) is None,
     }
-    error.ways_out = tuple([way for way in WAYS_OUT if works.get(way, True)])
-    error.args = (error.explain(as_keyword),)
+    error = PrecisionLossError.because(cause, [way for way in WAYS_OUT if works.get(way, True)])
+    error.input, error.levels = found
     raise error

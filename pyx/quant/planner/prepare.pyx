@@ -2,10 +2,11 @@
 import numpy as np
 
 from quant.core.dtypes import CODES, FLOATS
+from quant.planner import blocks
+from quant.planner.refusal import Refusal
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Malloc
-from libc.float cimport FLT_MAX
 from libc.stdint cimport uint8_t
 
 from quant.core.arrays cimport descr_of, elements_in, ndim_of
@@ -18,10 +19,10 @@ from quant.core.recipe cimport fits_table, native_dtype
 from quant.core.rules cimport Rule, find_rule
 from quant.core.tensor cimport fit
 from quant.kernels.dispatch cimport kernels
-from quant.kernels.granularity cimport Grid, channels_of, scale_at, varies, zero_at
+from quant.kernels.granularity cimport Grid, is_blocked, offset_at, scale_at, varies, zero_at
 from quant.kernels.job cimport COPY, DIRECT, DIV_EVEN, NUMPY, TABLE_SIZE, Conversion
 from quant.kernels.types cimport (
-    FLOAT32, FLOAT64, OTHER, Type, code_count, is_code, is_float, overflow_from,
+    FLOAT32, FLOAT64, INT16, OTHER, Type, is_code, is_float, overflow_from, traits,
 )
 from quant.planner.collapse cimport refuse_collapse
 from quant.planner.shared cimport (

@@ -26,7 +26,8 @@ cdef int choose_for_plain(Recipe recipe, Rule rule) except -1:
     if recipe.dtype is None:
         return set_dtype(recipe, np.result_type(*set(dtypes)))
     for index, dtype in enumerate(dtypes):
-        if not np.can_cast(dtype, recipe.dtype, "safe" if dtype.kind in "biu" else "same_kind"):
+        is_exact = dtype.kind in "biu" or is_code(inputs.items[index].type)
+        if not np.can_cast(dtype, recipe.dtype, "safe" if is_exact else "same_kind"):
             raise TypeError(f"input {index} is plain {dtype}, which {recipe.dtype} cannot hold; "
                             "if it holds codes, wrap it in a QTensor with its scale")
     if recipe.dtype.kind not in "biufc" and recipe.dtype.isbuiltin != 2:
@@ -49,7 +50,7 @@ cdef int choose_for_quantized(Recipe recipe, object qparams, Rule rule) except -
     if isinstance(qparams, QParams):
         if recipe.dtype is not None and recipe.type != (<QParams>qparams).type:
             raise ValueError(f"dtype or out is {recipe.dtype}, but the grid is for {qparams.dtype}")
-        if (<QParams>qparams).scales is None:
+        if (<QParams>qparams).parameters is None:
             return set_grid(recipe, qparams)
         refuse_unmoved_channels(inputs, &recipe.geometry, qparams)
         return set_grid(recipe, fit(qparams, recipe.shape))
@@ -81,11 +82,48 @@ cdef int choose_by_name(Recipe recipe, object option) except -1:
     if option == "shared":
         return choose_grid(recipe, None)
     cdef Type type = widest_type(recipe.inputs) if recipe.dtype is None else recipe.type
-    reason = why_not_kept(recipe.inputs, &recipe.geometry, type)
+    reason = why_not_kept(recipe.inputs, type)
     if reason is not None:
         raise ValueError(f'qparams="keep" is not possible: {reason}')
+    cdef Py_ssize_t index
+    cdef const Grid* own
+    for index in range(recipe.inputs.count):
+        own = grid_of(&recipe.inputs.items[index])
+        if varies(own) and (is_blocked(own)
+                            or result_axis(&recipe.geometry, own.axis) != recipe.geometry.axis):
+            return keep_blocks(recipe, type)
     return set_grid(recipe, shared_grid(recipe.inputs, &recipe.geometry, type,
                                         recipe.geometry.axis, None))
+
+
+cdef dict grids_and_shapes(Recipe recipe):
+    """By index, those of the inputs that take up room in the result, or else of the first."""
+    cdef const Operand* items = recipe.inputs.items
+    cdef Py_ssize_t index
+    indices = [index for index in range(recipe.inputs.count)
+               if length_along(&recipe.geometry, &items[index])]
+    return {index: (<object>items[index].qparams, (<object>items[index].array).shape)
+            for index in indices or [0]}
+
+
+cdef int keep_blocks(Recipe recipe, Type type) except -1:
+    cdef Py_ssize_t index
+    inputs = [(*pair, code_shift(recipe.inputs.items[index].type, type))
+              for index, pair in grids_and_shapes(recipe).items()]
+    recipe.keeps_blocks = True
+    return set_grid(recipe, blocks.joined(inputs, recipe.geometry.axis,
+                                          recipe.geometry.kind == STACK, dtype_of(type)))
+
+
+cdef bint has_blocks(Recipe recipe) noexcept:
+    cdef Py_ssize_t index
+    cdef const Operand* item
+    for index in range(recipe.inputs.count):
+        item = &recipe.inputs.items[index]
+        if (item.qparams != NULL and is_blocked(grid_of(item))
+                and length_along(&recipe.geometry, item) > 0):
+            return True
+    return False
 
 
 cdef int choose_grid(Recipe recipe, Rule rule) except -1:
@@ -95,10 +133,19 @@ cdef int choose_grid(Recipe recipe, Rule rule) except -1:
     cdef QParams grid = common_grid(inputs, recipe.type)
     if grid is not None:
         return set_grid(recipe, grid)
+    cdef Type type = widest_type(inputs) if recipe.dtype is None else recipe.type
+    if has_blocks(recipe):
+        reason = why_not_kept(inputs, type) or blocks.why_not_lined_up(
+            grids_and_shapes(recipe), -1 if geometry.kind == STACK else geometry.axis)
+        if reason is None:
+            return keep_blocks(recipe, type)
+        if rule is not None:
+            ways_out = ["keep"] * (why_not_kept(inputs, type) is None) + ["float32", "shared"]
+            raise Refusal.because(f"the inputs' blocks cannot be joined as they are: {reason}",
+                                  ways_out)
     cdef int axis = channel_axis(inputs, geometry)
     ranges = value_ranges(inputs, geometry, axis, False)
-    grid = shared_grid(inputs, geometry, widest_type(inputs) if recipe.dtype is None
-                       else recipe.type, axis, ranges)
+    grid = shared_grid(inputs, geometry, type, axis, ranges)
     if rule is not None:
-        refuse_collapse(inputs, geometry, grid, ranges, not rule.is_8_bit)
+        refuse_collapse(inputs, geometry, grid, ranges, rule.takes(INT16))
     return set_grid(recipe, grid)

@@ -1,20 +1,21 @@
 from quant.core.grid cimport QParams
 from quant.core.operands cimport Geometry, Operands
-from quant.kernels.types cimport Type, code_count, highest_code, lowest_code
+from quant.kernels.types cimport Type, code_count, highest_code, is_float_code, lowest_code
 
 
 cdef dict value_ranges(Operands inputs, const Geometry* geometry, int axis, bint of_codes)
 cdef int channel_axis(Operands inputs, const Geometry* geometry) noexcept
 cdef int refuse_unmoved_channels(Operands inputs, const Geometry* geometry, QParams grid) except -1
-cdef Type widest_type(Operands inputs) noexcept
+cdef Type widest_type(Operands inputs) except *
 cdef QParams common_grid(Operands inputs, Type type)
 cdef QParams shared_grid(Operands inputs, const Geometry* geometry, Type type, int axis,
                          dict ranges)
-cdef QParams grid_for_values(object data, Type type, int axis, bint symmetric)
-cdef str why_not_kept(Operands inputs, const Geometry* geometry, Type type)
+cdef str why_not_kept(Operands inputs, Type type)
 
 
 cdef inline bint holds_all_codes(Type target, Type source) noexcept:
+    if is_float_code(target) or is_float_code(source):
+        return target == source
     return code_count(target) >= code_count(source)
 
 

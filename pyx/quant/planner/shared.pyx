@@ -1,18 +1,20 @@
-"""Step two of a join: choose the result's grid."""
+"""The grid that a join's inputs share."""
 cimport numpy as cnp
-from libc.float cimport FLT_MIN
-from libc.math cimport isfinite
+from libc.math cimport INFINITY, fabs
 
 from quant.core.arrays cimport ndim_of, shape_of
 from quant.core.dtypes cimport code_type, dtype_of
-from quant.core.grid cimport cover, per_axis, per_tensor
+from quant.core.grid cimport per_tensor, varying
 from quant.core.operands cimport (
     CONCAT, NOWHERE, Operand, describe, grid_of, input_axis, is_empty, length_along, result_axis,
 )
-from quant.cpu.scan cimport Range, range_at, value_range
-from quant.kernels.granularity cimport Grid, channels_of, scale_at, varies, zero_at
-from quant.kernels.job cimport MAX_DIMS
-from quant.kernels.types cimport INT8, INT16, OTHER, is_float, size_of
+from quant.cpu.scan cimport Range, range_at
+from quant.kernels.granularity cimport (
+    MAX_DIMS, is_blocked, offset_at, scale_at, varies, zero_at,
+)
+from quant.kernels.types cimport INT8, INT16, INTEGER_CODE, OTHER, UINT16, is_float, traits
+from quant.planner.cover cimport *
+from quant.planner.levels cimport grid_range
 
 cnp.import_array()
 
@@ -73,7 +75,7 @@ cdef bint all_empty(Operands inputs) noexcept:
     return True
 
 
-cdef Type widest_type(Operands inputs) noexcept:
+cdef Type widest_type(Operands inputs) except *:
     """The quantized inputs' code type, or the signed type of the widest if they are mixed."""
     cdef Type type = OTHER
     cdef const Operand* item
@@ -82,11 +84,20 @@ cdef Type widest_type(Operands inputs) noexcept:
     for index in range(inputs.count):
         item = &inputs.items[index]
         if item.qparams and item.type != type and (counts_empty or not is_empty(item)):
-            if type == OTHER:
-                type = item.type
-            else:
-                type = INT16 if max(size_of(type), size_of(item.type)) == 2 else INT8
+            if type != OTHER and (is_float_code(type) or is_float_code(item.type)):
+                raise ValueError(f"input {index} is {dtype_of(item.type)} and an earlier one "
+                                 f"{dtype_of(type)}, which share no grid; pass dtype= or qparams=")
+            type = item.type if type == OTHER else signed_type(max(traits(type).bits,
+                                                                   traits(item.type).bits))
     return INT8 if type == OTHER else type
+
+
+cdef Type signed_type(int bits) noexcept:
+    cdef int row = 0
+    while not (traits(<Type>row).family == INTEGER_CODE and traits(<Type>row).bits == bits
+               and traits(<Type>row).lowest < 0):
+        row += 1
+    return <Type>row
 
 
 cdef QParams common_grid(Operands inputs, Type type):
@@ -113,7 +124,7 @@ cdef int channel_axis(Operands inputs, const Geometry* geometry) noexcept:
         item = &inputs.items[index]
         if item.qparams and varies(grid_of(item)) and (counts_empty or not is_empty(item)):
             axis = result_axis(geometry, grid_of(item).axis)
-            if found >= 0 and axis != found:
+            if is_blocked(grid_of(item)) or found >= 0 and axis != found:
                 return -1
             found = axis
     return found
@@ -125,6 +136,7 @@ cdef dict value_ranges(Operands inputs, const Geometry* geometry, int axis, bint
     cdef const Operand* item
     if inputs.quantized == inputs.count and not of_codes:
         return None
+    cdef Fit fit = shared_fit(inputs, OTHER)
     ranges = {}
     for index in range(inputs.count):
         item = &inputs.items[index]
@@ -132,29 +144,9 @@ cdef dict value_ranges(Operands inputs, const Geometry* geometry, int axis, bint
             if inputs.residences & NOWHERE:
                 raise ValueError(f"choosing a grid needs the values of input {index}, which a "
                                  "plan or a spec does not have; pass qparams=")
-            ranges[index] = finite_range(inputs.tensor(index), input_axis(geometry, axis), index)
+            ranges[index] = finite_range(inputs.tensor(index), input_axis(geometry, axis), None,
+                                         fit, index)
     return ranges
-
-
-cdef cnp.ndarray finite_range(object tensor, int axis, Py_ssize_t index):
-    cdef cnp.ndarray bounds = value_range(tensor, axis)
-    cdef Py_ssize_t channel
-    cdef Range span
-    for channel in range(cnp.PyArray_DIM(bounds, 1)):
-        span = range_at(bounds, channel)
-        if span.low != span.low or span.high != span.high:
-            raise ValueError(f"input {index} holds NaN, which no code stands for")
-        if not (isfinite(span.low) and isfinite(span.high)):
-            raise ValueError(f"input {index} holds infinity, so no grid covers it; "
-                             "pass qparams= to let it saturate")
-    return bounds
-
-
-cdef inline Range channel_range(const Operand* item, Py_ssize_t channel) noexcept:
-    cdef double scale = scale_at(grid_of(item), channel), zero = zero_at(grid_of(item), channel)
-    if scale <= FLT_MIN:  # padding
-        return Range(0, 0)
-    return Range((lowest_code(item.type) - zero) * scale, (highest_code(item.type) - zero) * scale)
 
 
 cdef inline void unite(Range* whole, Range part) noexcept:
@@ -166,7 +158,7 @@ cdef struct Sharers:
     Py_ssize_t first
     Py_ssize_t end
     Type type
-    bint is_symmetric
+    Fit fit
     bint counts_empty
 
 
@@ -174,18 +166,24 @@ cdef inline bint counts_by_grid(const Sharers* sharers, const Operand* item, bin
     return item.qparams and not has_values and (sharers.counts_empty or not is_empty(item))
 
 
-cdef int choose_channel(Operands inputs, const Sharers* sharers, Py_ssize_t channel, dict ranges,
-                        Grid* chosen) except -1:
+cdef inline Choice own_choice(const Operand* item, Py_ssize_t channel) noexcept:
+    return Choice(scale_at(grid_of(item), channel), zero_at(grid_of(item), channel),
+                  offset_at(grid_of(item), channel))
+
+
+cdef Choice choose_channel(Operands inputs, const Sharers* sharers, Py_ssize_t channel,
+                           dict ranges) except *:
     """The shared grid on one channel, or on all of them if `channel` is -1."""
     cdef Range whole = united_range(inputs, sharers, channel, ranges)
-    if not borrow_grid(inputs, sharers, channel, ranges, whole, chosen):
-        cover(whole.low, whole.high, sharers.type, sharers.is_symmetric, chosen)
-    return 0
+    cdef Choice chosen = Choice(0, 0, 0)
+    if borrow_grid(inputs, sharers, channel, ranges, whole, &chosen):
+        return chosen
+    return cover(whole.low, whole.high, sharers.type, sharers.fit)
 
 
 cdef inline Range united_range(Operands inputs, const Sharers* sharers, Py_ssize_t channel,
                                dict ranges) except *:
-    cdef Range whole = Range(0, 0)
+    cdef Range whole = Range(INFINITY, -INFINITY)
     cdef const Operand* item
     cdef Py_ssize_t index, own
     for index in range(sharers.first, sharers.end):
@@ -193,18 +191,19 @@ cdef inline Range united_range(Operands inputs, const Sharers* sharers, Py_ssize
         if ranges is not None and index in ranges:
             unite(&whole, range_at(ranges[index], max(channel, 0)))
         elif counts_by_grid(sharers, item, False):
-            for own in range(max(channel, 0), channel + 1 or channels_of(grid_of(item))):
-                unite(&whole, channel_range(item, own))
+            for own in range(max(channel, 0), channel + 1 or grid_of(item).channels):
+                unite(&whole, grid_range(grid_of(item), item.type, own))
     return whole
 
 
 cdef inline bint borrow_grid(Operands inputs, const Sharers* sharers, Py_ssize_t channel,
-                             dict ranges, Range whole, Grid* chosen) except -1:
+                             dict ranges, Range whole, Choice* chosen) except -1:
     """Choose an input's own grid if one covers `whole`, since that input is then copied exactly."""
     cdef const Operand* item
     cdef Py_ssize_t index
     cdef Range own
-    cdef float scale, zero
+    cdef Choice choice
+    cdef double margin
     cdef bint found = False
     for index in range(sharers.first, sharers.end):
         item = &inputs.items[index]
@@ -212,98 +211,81 @@ cdef inline bint borrow_grid(Operands inputs, const Sharers* sharers, Py_ssize_t
                 or not counts_by_grid(sharers, item, ranges is not None and index in ranges)
                 or channel < 0 and varies(grid_of(item))):
             continue
-        own = channel_range(item, channel)
-        scale, zero = scale_at(grid_of(item), channel), zero_at(grid_of(item), channel)
-        if own.low - scale / 2.0 > whole.low or whole.high > own.high + scale / 2.0:
-            continue
-        if not found or scale > chosen.scale or scale == chosen.scale and zero < chosen.zero:
-            chosen.scale, chosen.zero, found = scale, zero, True
+        own = grid_range(grid_of(item), item.type, channel)
+        choice = own_choice(item, channel)
+        margin = fabs(choice.scale) / 2
+        if (own.low - margin <= whole.low and whole.high <= own.high + margin
+                and (not found or ranks_above(choice, chosen[0]))):
+            chosen[0], found = choice, True
     return found
+
+
+cdef inline bint ranks_above(Choice a, Choice b) noexcept:
+    """The widest wins, and ties are broken so that the order of the inputs does not matter."""
+    if a.scale != b.scale:
+        return fabs(a.scale) > fabs(b.scale) or a.scale == -b.scale > 0
+    return a.zero < b.zero or a.zero == b.zero and a.offset < b.offset
+
+
+cdef Fit shared_fit(Operands inputs, Type type) noexcept:
+    cdef Py_ssize_t index
+    cdef const Operand* item
+    for index in range(inputs.count):
+        item = &inputs.items[index]
+        if item.qparams != NULL and grid_of(item).offset != 0 and not is_empty(item):
+            return OFFSET
+    return SYMMETRIC if widens_from_zero(inputs, type) else HOLDS_ZERO
 
 
 cdef bint widens_from_zero(Operands inputs, Type type) noexcept:
     """Whether codes with zero points of 0 become int16, whose zero point LiteRT needs to be 0."""
-    cdef Py_ssize_t index, channel
+    cdef Py_ssize_t index
     cdef const Operand* item
     cdef bint widens = False
     for index in range(inputs.count if type == INT16 else 0):
         item = &inputs.items[index]
         if not item.qparams or is_empty(item):
             continue
-        if code_shift(item.type, type):
+        if grid_of(item).zero or grid_of(item).zeros or item.type == UINT16:
             return False
-        for channel in range(channels_of(grid_of(item))):
-            if zero_at(grid_of(item), channel):
-                return False
         widens |= item.type != type
     return widens
-
-
-cdef class Channels:
-    """Per-axis parameters under construction."""
-
-    cdef cnp.ndarray scales, zeros
-    cdef Py_ssize_t count
-
-    def __cinit__(self, cnp.npy_intp length):
-        self.scales = cnp.PyArray_EMPTY(1, &length, cnp.NPY_FLOAT, False)
-        self.zeros = cnp.PyArray_EMPTY(1, &length, cnp.NPY_FLOAT, False)
-
-    cdef void append(self, float scale, float zero) noexcept:
-        (<float*>cnp.PyArray_DATA(self.scales))[self.count] = scale
-        (<float*>cnp.PyArray_DATA(self.zeros))[self.count] = zero
-        self.count += 1
 
 
 cdef QParams shared_grid(Operands inputs, const Geometry* geometry, Type type, int axis,
                          dict ranges):
     """The grid for a join, per channel along the result's `axis` unless that is -1."""
-    cdef Grid grid
-    cdef Py_ssize_t index, channel
-    cdef const Operand* item
-    cdef Sharers sharers = Sharers(0, inputs.count, type, widens_from_zero(inputs, type),
+    cdef Sharers sharers = Sharers(0, inputs.count, type, shared_fit(inputs, type),
                                    all_empty(inputs))
+    cdef Choice choice
+    cdef Py_ssize_t index, channel, start = 0
+    cdef bint is_kept
+    cdef int shift
+    cdef const Operand* item
     if axis < 0:
-        choose_channel(inputs, &sharers, -1, ranges, &grid)
-        return per_tensor(grid.scale, grid.zero, type)
-    cdef Channels channels = Channels(geometry.shape[axis])
+        choice = choose_channel(inputs, &sharers, -1, ranges)
+        return per_tensor(choice.scale, choice.zero, choice.offset, type)
+    cdef cnp.ndarray parameters = new_parameters(geometry.shape[axis])
     if axis != geometry.axis:
         for channel in range(geometry.shape[axis]):
-            choose_channel(inputs, &sharers, channel, ranges, &grid)
-            channels.append(grid.scale, grid.zero)
-        return per_axis(channels.scales, channels.zeros, type, axis)
+            set_channel(parameters, channel, choose_channel(inputs, &sharers, channel, ranges))
+        return varying(parameters, type, axis, None)
     for index in range(inputs.count):  # each channel belongs to one input
         item = &inputs.items[index]
         sharers.first, sharers.end, sharers.counts_empty = index, index + 1, True
+        is_kept = (item.qparams and holds_all_codes(type, item.type)
+                   and (ranges is None or index not in ranges))
+        shift = code_shift(item.type, type) if is_kept else 0
         for channel in range(length_along(geometry, item)):
-            if (item.qparams and holds_all_codes(type, item.type)
-                    and (ranges is None or index not in ranges)):
-                channels.append(scale_at(grid_of(item), channel),
-                                zero_at(grid_of(item), channel) + code_shift(item.type, type))
-            else:
-                choose_channel(inputs, &sharers, channel, ranges, &grid)
-                channels.append(grid.scale, grid.zero)
-    return per_axis(channels.scales, channels.zeros, type, axis)
+            choice = (own_choice(item, channel) if is_kept
+                      else choose_channel(inputs, &sharers, channel, ranges))
+            choice.zero += shift
+            set_channel(parameters, start, choice)
+            start += 1
+    return varying(parameters, type, axis, None)
 
 
-cdef QParams grid_for_values(object data, Type type, int axis, bint symmetric):
-    """The grid that spans one float array."""
-    cdef cnp.ndarray bounds = finite_range(data, axis, 0)
-    cdef Grid grid
-    cdef Range span = range_at(bounds, 0) if axis < 0 else Range(0, 0)
-    cdef Py_ssize_t channel
-    if axis < 0:
-        cover(span.low, span.high, type, symmetric, &grid)
-        return per_tensor(grid.scale, grid.zero, type)
-    cdef Channels channels = Channels(cnp.PyArray_DIM(bounds, 1))
-    for channel in range(cnp.PyArray_DIM(bounds, 1)):
-        span = range_at(bounds, channel)
-        cover(span.low, span.high, type, symmetric, &grid)
-        channels.append(grid.scale, grid.zero)
-    return per_axis(channels.scales, channels.zeros, type, axis)
-
-
-cdef str why_not_kept(Operands inputs, const Geometry* geometry, Type type):
+cdef str why_not_kept(Operands inputs, Type type):
     """What stops `qparams="keep"` into codes of `type`, or None."""
     cdef Py_ssize_t index
     cdef const Operand* item
@@ -311,9 +293,6 @@ cdef str why_not_kept(Operands inputs, const Geometry* geometry, Type type):
         item = &inputs.items[index]
         if not item.qparams:
             return f"input {index} is a float array, which has no step to keep"
-        if varies(grid_of(item)) and result_axis(geometry, grid_of(item).axis) != geometry.axis:
-            return (f"input {index} has its scales on axis {grid_of(item).axis}, "
-                    "and a result can have them only on the join axis")
         if not holds_all_codes(type, item.type) and not is_empty(item):
             return f"input {index} is {dtype_of(item.type)}, too wide for {dtype_of(type)}"
     return None

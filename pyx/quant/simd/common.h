@@ -8,6 +8,7 @@
 
 typedef uint8_t vbyte __attribute__((vector_size(VEC)));
 typedef int32_t vint __attribute__((vector_size(VEC)));
+typedef uint32_t vword __attribute__((vector_size(VEC)));
 typedef float vfloat __attribute__((vector_size(VEC)));
 
 #ifndef SHORT_LOAD
@@ -24,6 +25,7 @@ PRIMITIVE vbyte v_zero(void) { return (vbyte){0}; }
 PRIMITIVE vbyte v_load(const void *p) { vbyte v; memcpy(&v, p, VEC); return v; }
 PRIMITIVE void v_store(void *p, vbyte v) { memcpy(p, &v, VEC); }
 PRIMITIVE vbyte v_xor(vbyte v, uint32_t bits) { return (vbyte)((vint)v ^ (int32_t)bits); }
+PRIMITIVE vbyte v_and(vbyte v, uint8_t bits) { return v & bits; }
 PRIMITIVE vbyte v_from_floats(vfloat x) { return (vbyte)x; }
 PRIMITIVE void v_prefetch(const void *p, intptr_t ahead) { __builtin_prefetch((const void *)((uintptr_t)p + ahead)); }
 
@@ -32,6 +34,17 @@ PRIMITIVE vfloat f_load(const void *p) { return (vfloat)v_load(p); }
 PRIMITIVE void f_store(void *p, vfloat x) { memcpy(p, &x, VEC); }
 PRIMITIVE vfloat f_set_last_bit(vfloat x) { return (vfloat)((vint)x | 1); }
 PRIMITIVE vfloat f_unless_zero(vfloat x, vfloat gate) { return (vfloat)((vint)x & (gate != 0)); }
+PRIMITIVE vfloat f_from_bits(vint n) { return (vfloat)n; }
+PRIMITIVE vfloat f_from_ints(vint n) { return __builtin_convertvector(n, vfloat); }
+
+PRIMITIVE vint i_splat(int32_t n) { return n + (vint){0}; }
+PRIMITIVE vint i_from_bits(vfloat x) { return (vint)x; }
+PRIMITIVE vint i_shift_left(vint n, int bits) { return (vint)((vword)n << bits); }
+PRIMITIVE vint i_add(vint a, vint b) { return (vint)((vword)a + (vword)b); }
+PRIMITIVE vint i_greater(vint a, vint b) { return a > b; }
+PRIMITIVE vint i_equal(vint a, vint b) { return a == b; }
+PRIMITIVE vint i_equal_floats(vfloat a, vfloat b) { return a == b; }
+PRIMITIVE vint i_select(vint mask, vint a, vint b) { return (a & mask) | (b & ~mask); }
 
 typedef uint8_t vtile __attribute__((vector_size(16)));
 #ifdef __clang__

@@ -21,6 +21,7 @@ cdef extern from "simd.h" nogil:
     ctypedef struct vtile:  # 16 bytes
         pass
     ctypedef float vfloat  # LANES floats; the C compiler gives it + - * /
+    ctypedef int vint  # LANES of int32; it gets + - & | ^ ~ >>, with a scalar too
 
     vbyte v_zero()
     vbyte v_load(const void* p)
@@ -32,23 +33,22 @@ cdef extern from "simd.h" nogil:
     void v_fence()
     void v_prefetch(const void* p, Py_ssize_t ahead)
     vbyte v_xor(vbyte v, uint32_t bits)
+    vbyte v_and(vbyte v, uint8_t bits)
     # Byte i becomes source[index[i]], unless index[i] is 255. Bytes to be replaced must be zero.
     vbyte v_pick(vbyte into, vbyte source, vbyte index)
     vtable v_table(const uint8_t* entries)
     vbyte v_lookup(vtable table, vbyte v)
 
-    # These round to even; the integer ones saturate for magnitudes under 2^31.
-    vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d)
-    vbyte v_pack_int16(vfloat a, vfloat b)
+    # With FAST_FMA these saturate; otherwise each lane must fit.
+    vbyte v_pack_int8(vint a, vint b, vint c, vint d)
+    vbyte v_pack_int16(vint a, vint b)
     vbyte v_pack_float16(vfloat a, vfloat b)
     vbyte v_from_floats(vfloat x)
 
     vfloat f_splat(float x)
     vfloat f_load(const void* p)
-    vfloat f_load_int8(const void* p)
-    vfloat f_load_uint8(const void* p)
-    vfloat f_load_int16(const void* p)
-    vfloat f_load_uint16(const void* p)
+    vfloat f_from_bits(vint n)
+    vfloat f_from_ints(vint n)
     vfloat f_load_float16(const void* p)
     void f_store(void* p, vfloat x)
     vfloat f_min(vfloat a, vfloat b)  # NaN where b is
@@ -57,6 +57,20 @@ cdef extern from "simd.h" nogil:
     vfloat f_set_last_bit(vfloat x)
     vfloat f_unless_zero(vfloat x, vfloat gate)  # x, or zero where gate is zero
     bint f_any_nan(vfloat x)
+
+    vint i_splat(int n)
+    vint i_load_int8(const void* p)
+    vint i_load_uint8(const void* p)
+    vint i_load_int16(const void* p)
+    vint i_load_uint16(const void* p)
+    vint i_from_bits(vfloat x)
+    vint i_from_floats(vfloat x)  # ties to even, for magnitudes under 2^22
+    vint i_shift_left(vint n, int bits)  # these two may overflow
+    vint i_add(vint a, vint b)
+    vint i_greater(vint a, vint b)  # these three set all of a lane's bits, or none
+    vint i_equal(vint a, vint b)
+    vint i_equal_floats(vfloat a, vfloat b)
+    vint i_select(vint mask, vint a, vint b)
 
     # Units of 1, 2 or 4 bytes, from one half of `a` and of `b` in turn.
     vtile t_zip_low(vtile a, vtile b, int unit)

@@ -19,15 +19,16 @@ PRIMITIVE vtable v_table(const uint8_t *p) { return p; }
 PRIMITIVE vbyte first_16(const void *t, vbyte v) { return (vbyte)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(t)), _mm256_adds_epu8(I(v), _mm256_set1_epi8(0x70))); }
 PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { vbyte r = {0}; for (int i = 0; i < 256; i += 16, v -= 16) r |= first_16(t + i, v); return r; }
 
-PRIMITIVE __m256i pack_lanes(vfloat a, vfloat b) { return _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)); }
-PRIMITIVE vbyte v_pack_int16(vfloat a, vfloat b) { return (vbyte)_mm256_permute4x64_epi64(pack_lanes(a, b), 0xD8); }
-PRIMITIVE vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d) { return (vbyte)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(pack_lanes(a, b), pack_lanes(c, d)), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)); }
+PRIMITIVE __m256i pack_lanes(vint a, vint b) { return _mm256_packs_epi32(I(a), I(b)); }
+PRIMITIVE vint i_from_floats(vfloat x) { return (vint)_mm256_cvtps_epi32(x); }
+PRIMITIVE vbyte v_pack_int16(vint a, vint b) { return (vbyte)_mm256_permute4x64_epi64(pack_lanes(a, b), 0xD8); }
+PRIMITIVE vbyte v_pack_int8(vint a, vint b, vint c, vint d) { return (vbyte)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(pack_lanes(a, b), pack_lanes(c, d)), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)); }
 PRIMITIVE vbyte v_pack_float16(vfloat a, vfloat b) { return (vbyte)_mm256_setr_m128i(_mm256_cvtps_ph(a, 0), _mm256_cvtps_ph(b, 0)); }
 
-PRIMITIVE vfloat f_load_int8(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(p))); }
-PRIMITIVE vfloat f_load_uint8(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(p))); }
-PRIMITIVE vfloat f_load_int16(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128(p))); }
-PRIMITIVE vfloat f_load_uint16(const void *p) { return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(_mm_loadu_si128(p))); }
+PRIMITIVE vint i_load_int8(const void *p) { return (vint)_mm256_cvtepi8_epi32(_mm_loadu_si64(p)); }
+PRIMITIVE vint i_load_uint8(const void *p) { return (vint)_mm256_cvtepu8_epi32(_mm_loadu_si64(p)); }
+PRIMITIVE vint i_load_int16(const void *p) { return (vint)_mm256_cvtepi16_epi32(_mm_loadu_si128(p)); }
+PRIMITIVE vint i_load_uint16(const void *p) { return (vint)_mm256_cvtepu16_epi32(_mm_loadu_si128(p)); }
 PRIMITIVE vfloat f_load_float16(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
 PRIMITIVE vfloat f_min(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
 PRIMITIVE vfloat f_max(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }

@@ -24,15 +24,16 @@ PRIMITIVE vtable v_table(const uint8_t *p) { return (vtable){I(v_load(p)), I(v_l
 /* The empty asm stops GCC from loading v three times. */
 PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { __asm__("" : "+v"(v)); return (vbyte)_mm512_mask_blend_epi8(_mm512_movepi8_mask(I(v)), _mm512_permutex2var_epi8(t.a, I(v), t.b), _mm512_permutex2var_epi8(t.c, I(v), t.d)); }
 
-PRIMITIVE __m512i pack_lanes(vfloat a, vfloat b) { return _mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b)); }
-PRIMITIVE vbyte v_pack_int16(vfloat a, vfloat b) { return (vbyte)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), pack_lanes(a, b)); }
-PRIMITIVE vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d) { return (vbyte)_mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), _mm512_packs_epi16(pack_lanes(a, b), pack_lanes(c, d))); }
+PRIMITIVE __m512i pack_lanes(vint a, vint b) { return _mm512_packs_epi32(I(a), I(b)); }
+PRIMITIVE vint i_from_floats(vfloat x) { return (vint)_mm512_cvtps_epi32(x); }
+PRIMITIVE vbyte v_pack_int16(vint a, vint b) { return (vbyte)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), pack_lanes(a, b)); }
+PRIMITIVE vbyte v_pack_int8(vint a, vint b, vint c, vint d) { return (vbyte)_mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), _mm512_packs_epi16(pack_lanes(a, b), pack_lanes(c, d))); }
 PRIMITIVE vbyte v_pack_float16(vfloat a, vfloat b) { return (vbyte)_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtps_ph(a, 0)), _mm512_cvtps_ph(b, 0), 1); }
 
-PRIMITIVE vfloat f_load_int8(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(p))); }
-PRIMITIVE vfloat f_load_uint8(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(p))); }
-PRIMITIVE vfloat f_load_int16(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(p))); }
-PRIMITIVE vfloat f_load_uint16(const void *p) { return _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(_mm256_loadu_si256(p))); }
+PRIMITIVE vint i_load_int8(const void *p) { return (vint)_mm512_cvtepi8_epi32(_mm_loadu_si128(p)); }
+PRIMITIVE vint i_load_uint8(const void *p) { return (vint)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)); }
+PRIMITIVE vint i_load_int16(const void *p) { return (vint)_mm512_cvtepi16_epi32(_mm256_loadu_si256(p)); }
+PRIMITIVE vint i_load_uint16(const void *p) { return (vint)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)); }
 PRIMITIVE vfloat f_load_float16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
 PRIMITIVE vfloat f_min(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
 PRIMITIVE vfloat f_max(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }

@@ -19,15 +19,16 @@ PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)vqtb
 PRIMITIVE vtable v_table(const uint8_t *p) { return (vtable){vld1q_u8_x4(p), vld1q_u8_x4(p + 64), vld1q_u8_x4(p + 128), vld1q_u8_x4(p + 192)}; }
 PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return (vbyte)(vqtbl4q_u8(t.a, U(v)) | vqtbl4q_u8(t.b, U(v ^ 64)) | vqtbl4q_u8(t.c, U(v ^ 128)) | vqtbl4q_u8(t.d, U(v ^ 192))); }
 
-PRIMITIVE vbyte v_pack_int16(vfloat a, vfloat b) { return (vbyte)vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(F(a))), vcvtnq_s32_f32(F(b))); }
-PRIMITIVE vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d) { return (vbyte)vqmovn_high_s16(vqmovn_s16((int16x8_t)v_pack_int16(a, b)), (int16x8_t)v_pack_int16(c, d)); }
+PRIMITIVE vint i_from_floats(vfloat x) { return (vint)vcvtnq_s32_f32(F(x)); }
+PRIMITIVE vbyte v_pack_int16(vint a, vint b) { return (vbyte)vqmovn_high_s32(vqmovn_s32((int32x4_t)a), (int32x4_t)b); }
+PRIMITIVE vbyte v_pack_int8(vint a, vint b, vint c, vint d) { return (vbyte)vqmovn_high_s16(vqmovn_s16((int16x8_t)v_pack_int16(a, b)), (int16x8_t)v_pack_int16(c, d)); }
 PRIMITIVE vbyte v_pack_float16(vfloat a, vfloat b) { return (vbyte)vcvt_high_f16_f32(vcvt_f16_f32(F(a)), F(b)); }
 
 PRIMITIVE uint8x8_t load_bytes(const void *p, size_t n) { uint64_t bytes = 0; memcpy(&bytes, p, n); return vcreate_u8(bytes); }
-PRIMITIVE vfloat f_load_int8(const void *p) { return (vfloat)vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)load_bytes(p, 4))))); }
-PRIMITIVE vfloat f_load_uint8(const void *p) { return (vfloat)vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(load_bytes(p, 4))))); }
-PRIMITIVE vfloat f_load_int16(const void *p) { return (vfloat)vcvtq_f32_s32(vmovl_s16((int16x4_t)load_bytes(p, 8))); }
-PRIMITIVE vfloat f_load_uint16(const void *p) { return (vfloat)vcvtq_f32_u32(vmovl_u16((uint16x4_t)load_bytes(p, 8))); }
+PRIMITIVE vint i_load_int8(const void *p) { return (vint)vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)load_bytes(p, 4)))); }
+PRIMITIVE vint i_load_uint8(const void *p) { return (vint)vmovl_u16(vget_low_u16(vmovl_u8(load_bytes(p, 4)))); }
+PRIMITIVE vint i_load_int16(const void *p) { return (vint)vmovl_s16((int16x4_t)load_bytes(p, 8)); }
+PRIMITIVE vint i_load_uint16(const void *p) { return (vint)vmovl_u16((uint16x4_t)load_bytes(p, 8)); }
 PRIMITIVE vfloat f_load_float16(const void *p) { return (vfloat)vcvt_f32_f16((float16x4_t)load_bytes(p, 8)); }
 PRIMITIVE vfloat f_min(vfloat a, vfloat b) { return (vfloat)vminq_f32(F(a), F(b)); }
 PRIMITIVE vfloat f_max(vfloat a, vfloat b) { return (vfloat)vmaxq_f32(F(a), F(b)); }

@@ -8,7 +8,7 @@
 #include "../common.h"
 
 #define EACH(result, count, value) result r; for (int i = 0; i < (count); i++) r[i] = (value); return r
-#define WIDEN(element) element e[4]; memcpy(e, p, sizeof e); return __builtin_convertvector(((vint){e[0], e[1], e[2], e[3]}), vfloat)
+#define WIDEN(element) element e[4]; memcpy(e, p, sizeof e); return (vint){e[0], e[1], e[2], e[3]}
 #define NARROW(element, result) element both __attribute__((vector_size(2 * VEC))); memcpy(&both, (__typeof__(a)[]){a, b}, 2 * VEC); return __builtin_convertvector(both, result)
 typedef const uint8_t *vtable;
 typedef uint64_t vlong __attribute__((vector_size(VEC)));
@@ -20,22 +20,21 @@ PRIMITIVE vtable v_table(const uint8_t *p) { return p; }
 PRIMITIVE uint64_t lookup_8(vtable t, uint64_t x) { uint64_t r = 0; for (int i = 0; i < 64; i += 8) r |= (uint64_t)t[x >> i & 255] << i; return r; }
 PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return (vbyte)(vlong){lookup_8(t, ((vlong)v)[0]), lookup_8(t, ((vlong)v)[1])}; }
 
-PRIMITIVE vfloat f_load_int8(const void *p) { WIDEN(int8_t); }
-PRIMITIVE vfloat f_load_uint8(const void *p) { WIDEN(uint8_t); }
-PRIMITIVE vfloat f_load_int16(const void *p) { WIDEN(int16_t); }
-PRIMITIVE vfloat f_load_uint16(const void *p) { WIDEN(uint16_t); }
-PRIMITIVE vfloat blend(vint mask, vfloat a, vfloat b) { return (vfloat)(((vint)a & mask) | ((vint)b & ~mask)); }
-PRIMITIVE vfloat f_min(vfloat a, vfloat b) { return blend(a < b, a, b); }
-PRIMITIVE vfloat f_max(vfloat a, vfloat b) { return blend(a > b, a, b); }
+PRIMITIVE vint i_load_int8(const void *p) { WIDEN(int8_t); }
+PRIMITIVE vint i_load_uint8(const void *p) { WIDEN(uint8_t); }
+PRIMITIVE vint i_load_int16(const void *p) { WIDEN(int16_t); }
+PRIMITIVE vint i_load_uint16(const void *p) { WIDEN(uint16_t); }
+PRIMITIVE vfloat f_min(vfloat a, vfloat b) { EACH(vfloat, 4, a[i] < b[i] ? a[i] : b[i]); }
+PRIMITIVE vfloat f_max(vfloat a, vfloat b) { EACH(vfloat, 4, a[i] > b[i] ? a[i] : b[i]); }
 PRIMITIVE vfloat f_fma(vfloat a, vfloat b, vfloat c) { EACH(vfloat, 4, __builtin_fmaf(a[i], b[i], c[i])); }
 PRIMITIVE int f_any_nan(vfloat x) { vint nan = x != x; return (nan[0] | nan[1] | nan[2] | nan[3]) != 0; }
 
 /* Adding 1.5 * 2^23 leaves the rounded integer in the low bits. */
-PRIMITIVE vint low_bits(vfloat x, float limit) { return (vint)(f_min(f_splat(limit - 1), f_max(f_splat(-limit), x)) + 0x1.8p23f); }
+PRIMITIVE vint i_from_floats(vfloat x) { return i_add((vint)(x + 0x1.8p23f), i_splat(-0x4B400000)); }
 PRIMITIVE vshort narrow(vint a, vint b) { NARROW(int32_t, vshort); }
 PRIMITIVE vbyte narrow_again(vshort a, vshort b) { NARROW(int16_t, vbyte); }
-PRIMITIVE vbyte v_pack_int16(vfloat a, vfloat b) { return (vbyte)narrow(low_bits(a, 32768), low_bits(b, 32768)); }
-PRIMITIVE vbyte v_pack_int8(vfloat a, vfloat b, vfloat c, vfloat d) { return narrow_again(narrow(low_bits(a, 128), low_bits(b, 128)), narrow(low_bits(c, 128), low_bits(d, 128))); }
+PRIMITIVE vbyte v_pack_int16(vint a, vint b) { return (vbyte)narrow(a, b); }
+PRIMITIVE vbyte v_pack_int8(vint a, vint b, vint c, vint d) { return narrow_again(narrow(a, b), narrow(c, d)); }
 
 /* The constants above keep the kernels from calling these. */
 #define v_pick(into, from, index) (__builtin_trap(), into | from | index)
