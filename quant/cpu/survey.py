@@ -23,7 +23,8 @@ def widen(array: Array, block: Block, bounds: Array) -> None:
     ends = bounds.reshape(2, *block_counts(block, array.shape))
     for key, (piece,) in pieces(array):
         for side, reduce in enumerate([np.minimum, np.maximum]):
-            found, where = np.asarray(piece, float), [slice(None)] * array.ndim
+            found = np.asarray(piece, float)
+            where: list[Any] = [slice(None)] * array.ndim
             for axis, size in enumerate(block):
                 if size is None:
                     found = reduce.reduce(found, axis, keepdims=True)
@@ -33,7 +34,8 @@ def widen(array: Array, block: Block, bounds: Array) -> None:
                     firsts = np.arange(-(start % size), found.shape[axis], size)
                     found = reduce.reduceat(found, firsts.clip(0), axis)
                 where[axis] = slice(start // size, start // size + found.shape[axis])
-            reduce(ends[(side, *where, ...)], found, out=ends[(side, *where, ...)])
+            end = ends[side, ...][(*where, ...)]
+            reduce(end, found, out=end)
 
 
 def changes(tensor: Any, grid: QParams) -> bool:

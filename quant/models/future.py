@@ -32,7 +32,8 @@ class Future(NamedTuple):
         is_paired = self.axis == limits.axis and np.shape(self.step) == np.shape(limits.low)
         step = self.step if is_paired else most(self.step)
         placed = least(np.divide(limits.spans, step))
-        return min(placed, limits.narrowest / least(self.step)) + 1
+        levels = min(placed, limits.narrowest / least(self.step)) + 1
+        return min(levels, self.coarsest.float_levels(limits.low, limits.high))
 
     def levels_at_worst(self, limits: Range) -> float:
         """The same if channels whose places were lost meet the coarsest step."""

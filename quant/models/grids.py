@@ -1,11 +1,12 @@
 """A model's grids: read only when needed, and reduced to a range and a step."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache, cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from quant.core.dtypes import every_code, traits_of
 from quant.core.grid import QParams
 
 Numbers: TypeAlias = Any  # a float, or a vector with one for each channel
@@ -21,32 +22,62 @@ class Extent(NamedTuple):
 
 
 def extent_of(qparams: QParams) -> Extent:
-    """All that the audit knows about what codes mean."""
-    codes = np.iinfo(qparams.dtype)
-    step = np.float64(qparams.scale)
-    scale = step * (step > PRUNED)
-    low, high = ((code - qparams.zero_point) * scale for code in (codes.min, codes.max))
-    return Extent(low, high, step, codes.max - codes.min + 1)
+    """Blocks are taken in a row. The step of float codes is their finest."""
+    row = traits_of(qparams.dtype)
+    scale: Numbers = np.float64(qparams.scale)
+    zero_point = qparams.zero_point
+    if qparams.block is not None:
+        scale, zero_point = np.ravel(scale), np.ravel(zero_point)
+    step, count = abs(scale), int(row.highest - row.lowest) + 1
+    ends = [(code - zero_point) * scale * (step > PRUNED) for code in (row.lowest, row.highest)]
+    if row.is_float_code:
+        values = finite_values(qparams.dtype)
+        step, count = step * np.diff(values).min(), len(values)
+    return Extent(np.minimum(*ends), np.maximum(*ends), step, count)
+
+
+@cache
+def finite_values(dtype: np.dtype[Any]) -> Numbers:
+    with np.errstate(invalid="ignore"):
+        values = every_code(dtype).astype(float)
+    return np.unique(values[np.isfinite(values)])
 
 
 class Grid:
     """`read` gives QParams' arguments, or None if the file does not hold them."""
 
-    def __init__(self, read: Callable[[], tuple[Any, ...] | None], per_tensor: bool) -> None:
+    def __init__(self, read: Callable[[], dict[str, Any] | None], per_tensor: bool) -> None:
         self.read, self.per_tensor = read, per_tensor
+
+    @classmethod
+    def of(cls, qparams: QParams) -> Self:
+        """For a per-tensor grid that a repair chose."""
+        grid = cls(lambda: None, per_tensor=True)
+        grid.qparams = qparams
+        return grid
 
     @cached_property
     def qparams(self) -> QParams | None:
         """None if the grid is computed at run time, or is not one that QParams can express."""
         arguments = self.read()
         try:
-            return None if arguments is None else QParams(*arguments)
+            return None if arguments is None else QParams(**arguments)
         except (ValueError, TypeError):
             return None
 
     @cached_property
     def extent(self) -> Extent | None:
         return None if self.qparams is None else extent_of(self.qparams)
+
+    def float_levels(self, low: Numbers, high: Numbers) -> float:
+        """The fewest float codes in any of the ranges, since no one step tells. Else infinity."""
+        grid = self.qparams
+        if grid is None or not self.per_tensor or not traits_of(grid.dtype).is_float_code:
+            return np.inf
+        values, is_single = finite_values(grid.dtype) * grid.scale, low == high
+        low, high = np.where(is_single, 0, low), np.where(is_single, abs(high), high)
+        counts = np.searchsorted(values, high, "right") - np.searchsorted(values, low)
+        return float(np.min(np.where(high > low, np.maximum(counts, 1), np.inf)))
 
 
 def lie_on(values: Numbers, step: Numbers) -> bool:

@@ -26,6 +26,12 @@ class History(NamedTuple):
     is_obscure: bool = False  # they have been on a grid that cannot be read
     is_starved: bool = False  # they were computed from values that had collapsed
 
+    @property
+    def needed_levels(self) -> int:
+        """An input that has as many levels as codes is not collapsed."""
+        own = self.first or self.last
+        return min(FEWEST_LEVELS, own.extent.codes) if own and own.extent else FEWEST_LEVELS
+
 
 class Histories(dict[Tensor, History]):
     """Those of `wanted`, and of the tensors that they depend on. Nothing else is read."""
@@ -91,7 +97,7 @@ def _stored(history: History, tensor: Tensor) -> History:
 
 def _is_ruined(history: History) -> bool:
     limits = history.range
-    if history.is_starved or limits.levels >= FEWEST_LEVELS:
+    if history.is_starved or limits.levels >= history.needed_levels:
         return history.is_starved
     return not (history.is_constant and lie_on(np.array([limits.low, limits.high]), limits.step))
 
@@ -102,7 +108,8 @@ def real_values(array: Any, tensor: Tensor) -> Any:
         return array
     if (qparams := tensor.grid.qparams) is None:
         return None
-    return QTensor(array, qparams.scale, qparams.zero_point, axis=qparams.axis).dequantize()
+    scale, zero_point = qparams.scale, qparams.zero_point
+    return QTensor(array, scale, zero_point, axis=qparams.axis, block=qparams.block).dequantize()
 
 
 def _range_of_constant(array: Any, tensor: Tensor) -> Range | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quant.core.dtypes import traits_of
 from quant.core.grid import QParams
 from quant.models.graph import Kind, Op, Tensor
 from quant.models.grids import Grid
@@ -15,7 +16,7 @@ from quant.models.onnx_operators import QUANTIZED
 from quant.models.onnx_shapes import set_nodes
 
 FLOAT32 = np.dtype(np.float32)
-# This opset added 16-bit codes, and QuantizeLinear's `output_dtype`.
+# This opset added 4-bit and 16-bit codes, and QuantizeLinear's `output_dtype`.
 WIDER_OPSET = 21
 # ONNX Runtime carries a DequantizeLinear's grid through these.
 PASS_GRIDS_ON = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
@@ -44,8 +45,7 @@ class OnnxEditor:
         name = self.new_name(f"{like.name}_{'float' if qparams is None else 'regridded'}")
         if qparams is None:
             return Tensor(name, name, like.shape, FLOAT32)
-        grid = Grid(lambda: (qparams.scale, qparams.zero_point, qparams.dtype), per_tensor=True)
-        return Tensor(name, name, like.shape, qparams.dtype, grid)
+        return Tensor(name, name, like.shape, qparams.dtype, Grid.of(qparams))
 
     def make_float(self, tensor: Tensor) -> None:
         for value in self.graph.output:
@@ -75,10 +75,14 @@ class OnnxEditor:
 
     def convert(self, at: Op, source: Tensor, target: Tensor) -> None:
         if source.grid and (qparams := source.grid.qparams):
-            is_standard = qparams.dtype.itemsize == 1 or self.opset >= WIDER_OPSET
+            is_standard = traits_of(qparams.dtype).bits == 8 or self.opset >= WIDER_OPSET
             inputs = [source.key, *self.add_grid(source)]
             domain = None if is_standard else "com.microsoft"
-            self.add(at, "DequantizeLinear", inputs, target, axis=qparams.axis, domain=domain)
+            cut = {"axis": qparams.axis}
+            if qparams.block is not None:  # ONNX has blocks along one axis
+                sizes = [size or 1 for size in qparams.block]
+                cut = {"axis": sizes.index(max(sizes)), "block_size": max(sizes)}
+            self.add(at, "DequantizeLinear", inputs, target, domain=domain, **cut)
         else:
             element_type = onnx.helper.np_dtype_to_tensor_dtype(target.dtype)
             self.add(at, "Cast", [source.key], target, to=element_type)

@@ -235,12 +235,18 @@ def _setting(
 
 def _grid_arguments(
     scale: Tensor, zero: Tensor | None, dtype: Any, axis: int | None, block_size: int
-) -> tuple[Any, ...] | None:
+) -> dict[str, Any] | None:
     scales = scale.load() if scale.load else None
     zeros = np.zeros(()) if zero is None else zero.load() if zero.load else None
-    if scales is None or zeros is None or dtype is None or block_size:
+    if scales is None or zeros is None or dtype is None:
         return None
-    return scales.astype(np.float32).squeeze(), zeros.astype(np.int64).squeeze(), dtype, axis
+    scales, zeros, block = scales.astype(np.float32), zeros.astype(np.float64), None
+    if block_size and axis is not None:
+        rank = scales.ndim
+        axis, block = None, tuple(block_size if at == axis % rank else 1 for at in range(rank))
+    else:
+        scales, zeros = scales.squeeze(), zeros.squeeze()
+    return {"scale": scales, "zero_point": zeros, "dtype": dtype, "axis": axis, "block": block}
 
 
 def _dtype(element_type: int) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from quant.api.join import quantize
+from quant.core.granularity import varies
 from quant.models.formats import Model
 from quant.models.graph import Graph, Tensor
 from quant.models.history import real_values
@@ -24,7 +25,7 @@ class Tally:
 
     def add(self, contents: Any) -> None:
         values = np.nan_to_num(np.asarray(real_values(contents, self.finding.tensor), np.float32))
-        if self.qparams.axis is None:
+        if not varies(self.qparams):
             codes = quantize(values, self.qparams).data
         else:  # the input meets only some of the channels, so count steps from zero
             side = self.finding.future or self.finding.history.range
@@ -39,7 +40,9 @@ class Tally:
         is_open = finding.status == "unknown" or (finding.is_direct and finding.status == "ok")
         # Fewer values than that could not have shown enough codes.
         if is_open and not finding.is_constant and self.values >= FEWEST_LEVELS:
-            finding.status = "ok" if finding.distinct >= FEWEST_LEVELS else "collapsed"
+            finding.status = (
+                "ok" if finding.distinct >= finding.history.needed_levels else "collapsed"
+            )
             if finding.status == "collapsed":
                 finding.levels = None
 

@@ -14,6 +14,9 @@ from quant.platform.extras import require
 schema = require("ai_edge_litert.schema_py_generated", "tflite")
 
 OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+TYPE_NAMES = {
+    code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
+}
 # The types that take whole bytes.
 DTYPES = {
     getattr(schema.TensorType, name.upper()): np.dtype(name)
@@ -132,7 +135,7 @@ def tensor_of(model: Any, stored: Any, key: tuple[int, int]) -> Tensor:
     params = stored.quantization
     # Converters leave a scale of zero on tensors that are not quantized.
     if stored.type not in FLOATS and params and params.scale is not None and np.any(params.scale):
-        tensor.grid = Grid(partial(_grid_arguments, params, dtype), len(params.scale) == 1)
+        tensor.grid = Grid(partial(_grid_arguments, params, stored.type), len(params.scale) == 1)
     data = model.buffers[stored.buffer].data if stored.buffer else None
     if (
         data is not None
@@ -143,10 +146,13 @@ def tensor_of(model: Any, stored: Any, key: tuple[int, int]) -> Tensor:
     return tensor
 
 
-def _grid_arguments(params: Any, dtype: np.dtype[Any] | None) -> tuple[Any, ...] | None:
-    axis = params.quantizedDimension if len(params.scale) > 1 else None
-    zero_point = np.squeeze(listed(params.zeroPoint) or 0)
-    return None if dtype is None else (np.squeeze(params.scale), zero_point, dtype, axis)
+def _grid_arguments(params: Any, stored_type: int) -> dict[str, Any]:
+    return {
+        "scale": np.squeeze(params.scale),
+        "zero_point": np.squeeze(listed(params.zeroPoint) or 0),
+        "dtype": TYPE_NAMES.get(stored_type, "unknown"),
+        "axis": params.quantizedDimension if len(params.scale) > 1 else None,
+    }
 
 
 def _type_of(code: Any) -> str:

@@ -13,7 +13,6 @@ from quant.models.grids import Grid, coincide, lie_on
 from quant.models.history import Histories, History, real_values
 from quant.models.ranges import along, most
 from quant.models.report import Input, Node, Status
-from quant.planner.collapse import FEWEST_LEVELS
 
 
 @dataclass
@@ -74,12 +73,12 @@ def _judge_alone(finding: Finding) -> None:
     if levels < math.inf:
         extent = finding.grid.extent if finding.grid else None
         finding.levels = float(min(levels, extent.codes) if extent else levels)
-    if levels < FEWEST_LEVELS:
+    if levels < history.needed_levels:
         finding.status = "ok" if history.is_constant and _is_unchanged(finding) else "collapsed"
         return
     is_unbounded = not all(map(math.isfinite, limits.hull))
     if history.is_obscure or (
-        future and (is_unbounded or future.levels_at_worst(limits) < FEWEST_LEVELS)
+        future and (is_unbounded or future.levels_at_worst(limits) < history.needed_levels)
     ):
         finding.status, finding.levels = "unknown", None
 

@@ -64,7 +64,7 @@ def _shares(array: Any, name: str, row: int, dtype: str, *arguments: Any) -> Arr
 def _codes_present(array: Any) -> Array:
     """One of each, for the host to judge, whatever type the bytes are."""
     is_present = _shares(array, "mark_codes", 256, "u1").any(0)
-    return np.arange(256, dtype=np.uint8)[is_present].view(array.dtype)
+    return np.asarray(np.flatnonzero(is_present).astype(np.uint8).view(array.dtype))
 
 
 def _scan(array: Any, scale: float, zero_point: float, step: float, floor: float = np.nan) -> Array:

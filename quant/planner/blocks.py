@@ -55,7 +55,7 @@ def _edges(block: Block, shape: Shape) -> list[range]:
 def paired(own: QParams, other: QParams, shape: Shape) -> Iterator[tuple[QParams, QParams]]:
     """Two grids over one tensor, a piece at a time, on blocks that they share."""
     counts = block_counts(granularity.common_block([own, other], [shape] * 2), shape)
-    whole = [(*[slice(None)] * len(shape), ...)]
+    whole: list[tuple[Any, ...]] = [(*[slice(None)] * len(shape), ...)]
     for key in whole if math.prod(counts) <= PIECE_ELEMENTS else piece_keys(shape):
         part = np.broadcast_to(0, shape)[key].shape
         grids = [granularity.sliced(grid, shape, key[:-1]) for grid in (own, other)]

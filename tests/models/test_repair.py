@@ -232,3 +232,15 @@ def test_dead_detectors_find_objects_again(recorded, tmp_path, name):
 def test_detectors_that_compute_with_the_collapse(recorded, tmp_path, capsys, name):
     assert main(["repair", str(recorded / "collapsed" / name), "-o", str(tmp_path / name)]) == 2
     assert "computes with its result" in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("dtype", ["int4", "float8_e4m3fn", "int8"])
+def test_narrow_codes_and_blocks(net, rng, dtype):
+    grid = QParams(np.full((1, 4, 3), 1e-3), 0, dtype, block=(1, 1, 4))
+    scores = quant.quantize(rng.uniform(0, 0.007, (1, 4, 9)), grid)
+    blocks = net("DequantizeLinear", scores.data, grid.scale, axis=2, block_size=4)
+    path = net.save(net.qdq(net.concat(net.on(BOXES), net("Relu", blocks)), BOXES), rank=3)
+    sample = net.sample(rng)
+    assert not quant.audit(path, [sample]).ok
+    (result,) = run(repaired(path), sample["x0"])
+    np.testing.assert_array_equal(result, np.hstack([real(sample["x0"], BOXES), scores]))

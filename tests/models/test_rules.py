@@ -296,3 +296,39 @@ def test_a_chain_longer_than_the_recursion_limit(net):
         joined = net.concat(joined)
     assert net.statuses(net.qdq(joined, BOXES))[0] == "ok collapsed"
     assert quant.repair(net.path, net.path).ok
+
+
+@pytest.mark.parametrize(
+    ("narrow", "shared", "status"),
+    [
+        (QParams(0.1, 0, "int4"), QParams(0.2, 0, "int4"), "ok"),
+        (QParams(0.1, 0, "int4"), QParams(0.3, 0, "int4"), "collapsed"),
+        (QParams(0.3, 1, "uint2"), QParams(0.25), "ok"),
+        (QParams(0.1, 1, "uint2"), QParams(0.25), "collapsed"),
+        (SCORES, QParams(1.5, 0, "float8_e4m3fn"), "ok"),
+        (SCORES, QParams(100, 0, "float8_e4m3fn"), "collapsed"),
+        (SCORES, QParams(0.5, 0, "float4_e2m1fn"), "collapsed"),
+        (QParams(0.001, 0, "float8_e4m3fn"), BOXES, "collapsed"),
+    ],
+)
+def test_narrow_and_float_codes(net, narrow, shared, status):
+    joined = net.qdq(net.concat(net.on(shared), net.on(narrow)), shared)
+    assert net.statuses(joined) == [f"ok {status}"]
+
+
+def test_float_codes_are_sparse_far_from_zero(net):
+    shared = QParams(1, 0, "float8_e4m3fn")
+    narrow = net("Clip", net.on(QParams(1, 0, "uint8")), 100.0, 140.0)
+    assert net.statuses(net.qdq(net.concat(net.on(shared), narrow), shared)) == ["ok collapsed"]
+
+
+@pytest.mark.parametrize(("scale", "status"), [(-2.0, "ok"), (0.0, "ok"), (0.01, "collapsed")])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_blocks(net, scale, status, is_constant):
+    scales = np.float32([[[2.5, 2.5, 2.5]], [[2.5, scale, 2.5]]])
+    codes = np.resize(np.int8([-128, 0, 127, 5]), (2, 1, 9))
+    codes = codes if is_constant else net.input(codes.shape, "i1")
+    blocks = net("DequantizeLinear", codes, scales, axis=-1, block_size=4)
+    joined = net.qdq(net.concat(net.on(BOXES, (2, 4, 9)), blocks), BOXES)
+    assert net.statuses(joined) == [f"ok {status}"]
+    assert quant.audit(net.path).to_dict()["nodes"][0]["inputs"][1]["block"] == [1, 1, 4]
