@@ -1,19 +1,21 @@
 """`quant concat` and `quant stack`."""
 
 from argparse import Namespace
-from typing import Any
+from functools import partial
 
-import quant
-from quant.api.aliases import Tensor
+from quant.check.loss import Loss
 from quant.cli import options
 from quant.cli.outcome import Outcome
 from quant.cli.progress import progress
-from quant.cli.sources import Source, read_all
-from quant.core.tensor import data_of
-from quant.core.text import describe, printable
+from quant.cli.sources import Named, Source, filled, naming, resolve
+from quant.cli.summary import Done, summarize
+from quant.core.dtypes import FLOATS
 from quant.io.containers import SUFFIXES, suffix_of
-from quant.io.editing import editing
-from quant.planner.refusal import Refusal
+from quant.io.editing import Edit, editing
+from quant.io.files import TensorFile
+from quant.io.joining import blank, join_lazily, viewed
+from quant.io.rehearsal import Request, shared_dtype
+from quant.io.stored import Lazy
 
 DEFAULT_NAME = "result"
 
@@ -21,67 +23,95 @@ DEFAULT_NAME = "result"
 def join(arguments: Namespace) -> Outcome:
     output, sources = Source.parse(arguments.output), list(map(Source.parse, arguments.inputs))
     is_npy = suffix_of(output.path, SUFFIXES) == ".npy"
-    name = DEFAULT_NAME if is_npy else output.name or DEFAULT_NAME
-    with progress(len(sources) + 2) as step, editing(output.path) as edit:
-        tensors, names = read_all(sources, step)
-        tensors = options.with_scales(tensors, arguments)
-        if arguments.fuse:
-            edit.absorb(names)
-        if name in edit.tensors and not output.name:
-            # The default name may replace an earlier result, but nothing of an input's file.
-            own = [joined for path, joined in names.items() if edit.is_same_file(path)]
-            if name in edit.absorbed or (own and not any(name in joined for joined in own)):
-                raise ValueError(
-                    f"{output.path} would lose another {name!r}; name the result, OUT:NAME"
-                )
-        step("joining")
-        result = _joined(tensors, arguments)
-        if is_npy and arguments.out_scale is None and _has_new_grid(result, tensors):
-            raise ValueError(
-                f"{output.path} could not hold the result's scale; write .safetensors or .npz, "
-                "or set the grid with --out-scale"
-            )
-        del tensors
-        step(f"writing {output.path.name}")
-        edit.put(name, data_of(result) if is_npy else result)
-    qparams, layout = getattr(result, "qparams", None), getattr(result, "layout", None)
-    facts = {"dtype": result.dtype.name, **describe(result.shape, qparams), "layout": layout}
-    return Outcome(
-        printable(f"wrote {output.path}: shape {result.shape}, {qparams or result.dtype}"),
-        {"path": str(output.path), "name": None if is_npy else name, **facts},
+    if arguments.keep + arguments.shared + (arguments.out_scale is not None) > 1:
+        raise ValueError("--keep, --shared and --out-scale contradict each other; give one")
+    with progress() as meter, editing(output.path) as edit:
+        joins = resolve(sources, edit.files)
+        pattern = DEFAULT_NAME if is_npy else output.name or DEFAULT_NAME
+        _check_pattern(pattern, joins)
+        joined: dict[TensorFile, set[str]] = {}
+        for inputs in joins.values():
+            for file, name in inputs:
+                joined.setdefault(file, set()).add(name)
+        edit.follow(joined, arguments.fuse)
+        if not output.name:
+            _check_default_name(edit, joined)
+        meter.begin("checking", sum(one.nbytes for inputs in joins.values() for one in inputs))
+        done = []
+        for match, inputs in joins.items():
+            with naming(match):
+                done.append(_put(edit, filled(pattern, match), inputs, match, arguments))
+            meter.advance(sum(one.nbytes for one in inputs))
+        contents = edit.contents()
+        total = sum(entry.nbytes for entry in contents.entries.values())
+        meter.begin(f"writing {output.path.name}", total)
+        edit.write(contents, meter.advance)
+    return summarize(output.path, done, arguments.json)
+
+
+def _check_pattern(name: str, joins: dict[str | None, list[Named]]) -> None:
+    if None not in joins and name.count("*") != 1:
+        raise ValueError(
+            "the inputs have a *, so the output needs a name with one, as in OUT.safetensors:'*'"
+        )
+    if None in joins and "*" in name and not any("*" in one.name for one in joins[None]):
+        raise ValueError(f"the output's name {name!r} has a *, but no input's has")
+
+
+def _check_default_name(edit: Edit, joined: dict[TensorFile, set[str]]) -> None:
+    """It may replace an earlier result, but nothing of an input's file."""
+    own = [names for file, names in joined.items() if edit.is_same_file(file)]
+    is_unjoined = own and not any(DEFAULT_NAME in names for names in own)
+    if DEFAULT_NAME in edit.tensors and (DEFAULT_NAME in edit.absorbed or is_unjoined):
+        raise ValueError(
+            f"{edit.path} would lose another {DEFAULT_NAME!r}; name the result, OUT:NAME"
+        )
+
+
+def _put(
+    edit: Edit, name: str, inputs: list[Named], match: str | None, arguments: Namespace
+) -> Done:
+    reopen = partial(_opened, inputs, arguments)
+    tensors, loss = reopen(), Loss(arguments.rounding)
+    if match is None:  # the only join, so a .npz need not be read twice
+        tensors = [tensor.in_memory() for tensor in tensors]
+        reopen = partial(list, tensors)
+    request = _request(tensors, arguments)
+    result = join_lazily(tensors, reopen, request, loss)
+    if arguments.out_scale is not None and arguments.out_zero_point is None:
+        options.refuse_assumed_zero_point(viewed(tensors), request.qparams)
+    is_npy = edit.path.suffix.lower() == ".npy"
+    if is_npy and arguments.out_scale is None and _has_new_grid(result, tensors):
+        raise ValueError(
+            f"{edit.path} could not hold the result's scale; write .safetensors or .npz, "
+            "or set the grid with --out-scale"
+        )
+    edit.put(name, result, [one.stored for one in inputs])
+    return Done.of(
+        None if is_npy else name, [one.name for one in inputs], result, loss, match is None
     )
 
 
-def _has_new_grid(result: Tensor, inputs: list[Tensor]) -> bool:
-    """Whether the result's codes mean something else than those of the inputs."""
-    if not isinstance(result, quant.QTensor):
-        return False
-    grid, *others = {getattr(tensor, "qparams", None) for tensor in inputs}
-    return bool(others) or grid is None or grid.dtype != result.dtype
+def _opened(inputs: list[Named], arguments: Namespace) -> list[Lazy]:
+    return options.with_scales([one.open() for one in inputs], arguments)
 
 
-def _joined(tensors: list[Tensor], arguments: Namespace) -> Any:
+def _request(tensors: list[Lazy], arguments: Namespace) -> Request:
     has_scale = arguments.out_scale is not None
-    if arguments.keep + arguments.shared + has_scale > 1:
-        raise ValueError("--keep, --shared and --out-scale contradict each other; give one")
-    qparams: Any = "keep" if arguments.keep else "shared" if arguments.shared else None
-    if qparams or has_scale or str(arguments.dtype).startswith("float"):
+    qparams = "keep" if arguments.keep else "shared" if arguments.shared else None
+    if qparams or has_scale or arguments.dtype in FLOATS:
         options.refuse_bare(tensors)
     dtype = arguments.dtype
     if has_scale and dtype is None:
-        quantized = [tensor for tensor in tensors if isinstance(tensor, quant.QTensor)]
-        dtype = quant.shared_qparams(quantized).dtype if quantized else "int8"
+        dtype = shared_dtype([blank(tensor) for tensor in tensors])
     grid = options.out_grid(arguments, dtype)
-    try:
-        result = getattr(quant, arguments.command)(
-            tensors,
-            arguments.axis,
-            qparams=qparams or grid,
-            dtype=arguments.dtype,
-            rounding=arguments.rounding,
-        )
-    except Refusal as error:
-        raise ValueError(error.explain(options.spell)) from error
-    if grid is not None and arguments.out_zero_point is None:
-        options.refuse_assumed_zero_point(tensors, grid)
-    return result
+    is_stack = arguments.command == "stack"
+    return Request(is_stack, arguments.axis, qparams or grid, arguments.dtype, arguments.rounding)
+
+
+def _has_new_grid(result: Lazy, inputs: list[Lazy]) -> bool:
+    """Whether the result's codes mean something else than those of the inputs."""
+    if result.qparams is None:
+        return False
+    grid, *others = {tensor.qparams for tensor in inputs}
+    return bool(others) or grid is None or grid.dtype != result.qparams.dtype

@@ -9,7 +9,7 @@ from quant.cli import commands, models
 from quant.cli.demo import demo
 from quant.cli.join import join
 from quant.cli.outcome import Outcome
-from quant.core.dtypes import CODES
+from quant.core.dtypes import CODES, FLOATS
 from quant.core.rules import ROUNDINGS
 from quant.core.text import printable
 
@@ -18,7 +18,8 @@ EXAMPLES = {
         "a.safetensors b.safetensors -o joined.safetensors --axis 1",
         "heads.npz:boxes heads.npz:scores -o joined.npz:detections --axis -1 --keep",
         "a.npy b.npy --scale 0.5 0.1 --zero-point -128 3 -o joined.npz",
-        "m.safetensors:q m.safetensors:k m.safetensors:v --fuse -o fused.safetensors:qkv",
+        "m.safetensors:'*.q' m.safetensors:'*.k' --fuse -o fused.safetensors:'*.qk'",
+        "part0.safetensors:'*' part1.safetensors:'*' -o whole.safetensors:'*'",
     ],
     "stack": [
         "frame0.npz frame1.npz -o batch.npz",
@@ -26,7 +27,8 @@ EXAMPLES = {
     ],
     "validate": [
         "a.npz b.npz --result joined.npz --axis 1 --plot report.png",
-        "a.npy b.npy --scale 0.5 0.1 --result dump.npy --out-scale 0.5 --axis 1",
+        "a.npy b.npy --scale 0.5 0.1 --result dump.bin:int8:1x84x8400 --out-scale 0.5 --axis 1",
+        "part0.safetensors:'*' part1.safetensors:'*' --result whole.safetensors:'*'",
     ],
     **models.EXAMPLES,
     "info": ["", "model.safetensors"],
@@ -66,7 +68,7 @@ def build_parser() -> ArgumentParser:
     _add_validate_options(add("validate", commands.validate, "check a join, input by input"))
     models.add_commands(add)
     info = add("info", commands.info, "list a file's tensors, or describe this installation")
-    info.add_argument("file", metavar="FILE", nargs="?", help="a .safetensors, .npz or .npy file")
+    info.add_argument("file", metavar="FILE", nargs="?", help="any file that concat reads")
     add("demo", demo, "join synthetic detector heads, and catch a collapse")
     return parser
 
@@ -77,7 +79,9 @@ def _add_tensor_options(command: ArgumentParser, result_grid: str) -> None:
         "inputs",
         metavar="FILE[:NAME]",
         nargs="+",
-        help="a .safetensors, .npz or .npy file; NAME picks one of several tensors",
+        help="a .safetensors, .npz, .npy or .safetensors.index.json file. NAME picks one of "
+        "several tensors, and a * in it makes a join for each match. A .bin or .raw dump is "
+        "FILE:DTYPE:SHAPE",
     )
     add("--axis", type=axis, default=0, help="a number or a letter of the layout (default: 0)")
     for option, what in [("--scale", "scales"), ("--zero-point", "zero points (default: 0)")]:
@@ -103,7 +107,9 @@ def _add_join_options(command: ArgumentParser) -> None:
         action="store_true",
         help="also write the rest of the inputs' files, and leave the joined tensors out",
     )
-    add("--dtype", choices=[*CODES, "float16", "float32"], help="the result's type")
+    add(
+        "--dtype", choices=[*CODES, *FLOATS], metavar="DTYPE", help="the result's type: %(choices)s"
+    )
     add("--rounding", choices=ROUNDINGS, default="onnx", help="whose arithmetic (default: onnx)")
 
 

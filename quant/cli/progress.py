@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from quant.core.text import printable
@@ -12,12 +12,30 @@ DELAY = 1.0  # seconds
 REFRESH = 0.2
 
 
+class Meter:
+    """How far a job is, in bytes or in steps."""
+
+    def __init__(self, steps: int | None) -> None:
+        self.doing, self.total, self.done = "", steps or 0, 0
+
+    def begin(self, doing: str, total_bytes: int) -> None:
+        self.doing, self.total, self.done = doing, total_bytes, 0
+
+    def advance(self, count: int) -> None:
+        self.done += count
+
+    def __call__(self, doing: str) -> None:
+        """The next step begins."""
+        self.done += bool(self.doing)
+        self.doing = doing
+
+
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[str], None]]:
-    """Yields a function to call as each of `total` steps begins."""
-    steps: list[str] = []
+def progress(steps: int | None = None) -> Iterator[Meter]:
+    """A meter of so many steps, or else of bytes."""
+    meter = Meter(steps)
     if sys.stderr is None or not sys.stderr.isatty():
-        yield steps.append
+        yield meter
         return
     finished = threading.Event()
 
@@ -30,17 +48,18 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
         except ModuleNotFoundError as error:
             print(f"quant: working; to show progress, {error}", file=sys.stderr)
             return
-        layout = "{desc} {bar} {n}/{total} [{elapsed}]"
-        with tqdm(total=total, leave=False, bar_format=layout) as bar:
+        layout = "{desc} {bar} {n_fmt}/{total_fmt}{unit} [{elapsed}]"
+        unit = "" if steps else "B"
+        with tqdm(total=1, leave=False, bar_format=layout, unit=unit, unit_scale=not steps) as bar:
             while not finished.is_set():
-                bar.n = max(len(steps) - 1, 0)
-                bar.set_description_str(printable("".join(steps[-1:])))
+                bar.total, bar.n = meter.total, min(meter.done, meter.total)
+                bar.set_description_str(printable(meter.doing))
                 finished.wait(REFRESH)
 
     thread = threading.Thread(target=draw)
     thread.start()
     try:
-        yield steps.append
+        yield meter
     finally:
         finished.set()
         thread.join()

@@ -2,8 +2,8 @@
 
 import errno
 import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -11,12 +11,13 @@ from typing import BinaryIO
 from quant.core.text import printable
 from quant.io import numpy_formats as numpy
 from quant.io import safetensors_format as safetensors
-from quant.io.entries import DESCRIPTION, Container, Entry, reading
+from quant.io.disk import DiskFile, writing
+from quant.io.entries import DESCRIPTION, Container, Entry, Span, Unreadable, reading
 
 
 @dataclass(frozen=True)
 class Format:
-    read: Callable[[BinaryIO], Container]
+    read: Callable[[DiskFile], Container]
     write: Callable[[BinaryIO, Container], None]
     own_entry: type[Entry]  # passes through as bytes, whatever its name and dtype
     dtypes: Collection[str]
@@ -26,7 +27,7 @@ class Format:
 FORMATS = {
     # Hugging Face's loaders refuse metadata that has no format.
     ".safetensors": Format(
-        safetensors.read, safetensors.write, safetensors.Span, safetensors.CODES, {"format": "pt"}
+        safetensors.read, safetensors.write, Span, safetensors.CODES, {"format": "pt"}
     ),
     ".npz": Format(numpy.read_npz, numpy.write_npz, numpy.Member, numpy.DTYPES, {}),
     ".npy": Format(numpy.read_npy, numpy.write_npy, numpy.Member, numpy.DTYPES, {}),
@@ -48,24 +49,21 @@ def format_of(path: Path) -> Format:
     return FORMATS[suffix_of(path, SUFFIXES)]
 
 
-@contextmanager
-def open_container(path: Path) -> Iterator[Container]:
-    """The file's contents, which can be read until the block ends."""
-    read = format_of(path).read
-    with path.open("rb") as file:
-        with reading(path):
-            container = read(file)
-        yield container
+def read_container(file: DiskFile) -> Container:
+    with reading(file.path):
+        return format_of(file.path).read(file)
 
 
-def write_container(draft: Path, container: Container) -> None:
+def write_container(
+    draft: Path, container: Container, on_write: Callable[[int], None] = lambda _: None
+) -> None:
     """Write a draft that `replacing` gave, and check that it opens with every entry whole."""
     _check_storable(draft, container)
-    with draft.open("wb") as file:
+    with writing(draft, on_write) as file:
         format_of(draft).write(file, container)
     try:
-        with open_container(draft) as written:
-            if _sizes(written) != _sizes(container):
+        with closing(DiskFile(draft)) as written:
+            if _sizes(read_container(written)) != _sizes(container):
                 raise ValueError("tensors are missing")
     except ValueError as error:
         problem = f"The new file does not read back ({error.__cause__ or error})"
@@ -81,6 +79,8 @@ def _check_storable(path: Path, container: Container) -> None:
     for name, entry in [*container.entries.items(), *container.attachments.items()]:
         if isinstance(entry, form.own_entry):
             continue
+        if isinstance(entry, Unreadable):
+            raise ValueError(f"{name!r} cannot be kept: {entry.problem}")
         if name in container.attachments and entry is container.attachments[name]:
             raise ValueError(f"{name!r} is not a tensor, so {path.suffix} cannot store it")
         if name in RESERVED_NAMES or NOT_TEXT.search(name) or len(name.encode()) > LONGEST_NAME:

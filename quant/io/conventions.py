@@ -1,222 +1,239 @@
-"""How a file's arrays make up tensors: codes under `name`, and parameters under longer names.
+"""Other people's conventions, in which only the names and shapes tell what is quantized.
 
-A convention is a pair of functions. One finds the tensors among a file's entries, and the other
-gives the entries and metadata that store them. Neither reads an array.
+Each is a reader and a writer. `find` and `write` choose among them.
 """
 
-import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from quant.api.aliases import Tensor
-from quant.api.join import QTensor, wrap
-from quant.core.dtypes import CODES
+from quant.api.aliases import Array
+from quant.core.dtypes import CODES, FLOATS, as_dtype
 from quant.core.grid import QParams
-from quant.core.spec import TensorSpec
-from quant.core.tensor import data_of
-from quant.io.entries import DESCRIPTION, Container, Entry, InMemory
+from quant.core.tensor import fit
+from quant.io.blocks import may_cover, placement
+from quant.io.config import Config, meant_for
+from quant.io.entries import Entry, InMemory
+from quant.io.packing import Packing
+from quant.io.stored import (
+    DATA,
+    SCALE,
+    ZERO_POINT,
+    Convention,
+    Lazy,
+    Stored,
+    Style,
+    Tensors,
+    exactly,
+    group,
+    parameter_arrays,
+    parts_named,
+)
 
-VERSION = 1
-DATA, SCALE, ZERO_POINT = "", "_scale", "_zero_point"
-SCALE_DTYPES = ("bfloat16", "float16", "float32", "float64")
-
-
-@dataclass(frozen=True)
-class Stored:
-    """A tensor as a file holds it. Each entry of a file is a part of exactly one."""
-
-    parts: dict[str, Entry]  # by the suffix of their names
-    axes: tuple[int | None, ...] = ()  # those that the scales may lie along; none if it is plain
-    layout: str | None = None
-
-    @classmethod
-    def of(cls, tensor: Tensor) -> "Stored":
-        parts: dict[str, Entry] = {DATA: InMemory.of(data_of(tensor))}
-        if not isinstance(tensor, QTensor):
-            return cls(parts)
-        shape = () if tensor.axis is None else _broadcast_shape(tensor.shape, tensor.axis)
-        parts[SCALE] = InMemory.of(np.array(tensor.scale, np.float32).reshape(shape))
-        parts[ZERO_POINT] = InMemory.of(np.array(tensor.zero_point, tensor.dtype).reshape(shape))
-        return cls(parts, (tensor.axis,), tensor.layout)
-
-    def axis(self, name: str) -> int | None:
-        axis, *others = self.axes
-        if others:
-            raise ValueError(
-                f"tensor {name!r}: its scales fit both axis {axis} and axis {others[0]} of the "
-                f"shape {self.parts[DATA].shape}; store them shaped to broadcast, such as (n, 1)"
-            )
-        return axis
-
-    def spec(self, name: str) -> TensorSpec | None:
-        """A QTensor's description, without reading its codes; None for a plain array."""
-        if not self.axes:
-            return None
-        codes, axis, scale = self.parts[DATA], self.axis(name), self.parts[SCALE].read()
-        zero_point = self.parts[ZERO_POINT].read() if ZERO_POINT in self.parts else np.int8(0)
-        try:
-            if axis is not None:
-                scale, zero_point = np.broadcast_arrays(scale.ravel(), zero_point.ravel())
-            qparams = QParams(scale, zero_point, codes.dtype, axis)
-            return TensorSpec(codes.shape, codes.dtype, qparams, self.layout)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"tensor {name!r}: {error}") from error
-
-    def read(self, name: str) -> Tensor:
-        spec, data = self.spec(name), self.parts[DATA].read()
-        if spec is None or spec.qparams is None:
-            return data
-        return wrap(data, spec.qparams, spec.layout)
+INVERSE, WORDS, SHAPE = "_scale_inv", "_packed", "_shape"
+UNSUPPORTED = {"_g_idx": "reorders its groups", "_global_scale": "scales its scales"}
+PACKING = Packing("int32", is_biased=True)
+PACKED_DTYPES = {4: "int4", 8: "int8"}
 
 
-Tensors = dict[str, Stored]
-
-
-@dataclass(frozen=True)
-class Convention:
-    find: Callable[[Container], Tensors]
-    store: Callable[[Tensors], Container]
-
-
-def convention_of(container: Container) -> Convention:
-    return DESCRIBED if DESCRIPTION in container.metadata else NAMED
-
-
-def _group(entries: dict[str, Entry], quantized: Tensors) -> Tensors:
-    """Every entry in one tensor: a quantized one's part, or a plain array."""
-    parameters: set[str] = set()
-    for name in sorted(quantized, key=len):  # a zero point may look like codes with a scale
-        if name not in parameters:
-            parameters.update(name + suffix for suffix in quantized[name].parts if suffix)
-    return {
-        name: quantized.get(name) or Stored({DATA: entry})
-        for name, entry in entries.items()
-        if name not in parameters
-    }
-
-
-def _ungroup(tensors: Tensors) -> dict[str, Entry]:
-    entries = {}
-    for name, stored in tensors.items():
-        for suffix, entry in stored.parts.items():
-            if suffix and name + suffix in tensors:
-                raise ValueError(
-                    f"the name {name + suffix!r} is needed for the parameters of {name!r}"
-                )
-            entries[name + suffix] = entry
-    return entries
-
-
-def _parts(entries: dict[str, Entry], name: str) -> dict[str, Entry]:
-    suffixes = (DATA, SCALE, ZERO_POINT)
-    return {suffix: entries[name + suffix] for suffix in suffixes if name + suffix in entries}
-
-
-def _broadcast_shape(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
-    return tuple(length if other == axis else 1 for other, length in enumerate(shape))
-
-
-# Our own files: the metadata lists the QTensors.
-
-
-def _find_described(container: Container) -> Tensors:
-    quantized = {}
-    for name, (axis, layout) in _parse_description(container.metadata[DESCRIPTION]).items():
-        parts = _parts(container.entries, name)
-        for suffix in (DATA, SCALE, ZERO_POINT):
-            if suffix not in parts:
-                raise ValueError(
-                    f"it is damaged: the metadata describes {name!r}, but {name + suffix!r} is "
-                    "missing"
-                )
-        quantized[name] = Stored(parts, (axis,), layout)
-    return _group(container.entries, quantized)
-
-
-def _parse_description(text: str) -> dict[str, tuple[Any, Any]]:
-    """Each QTensor's axis and layout."""
-    try:
-        described = json.loads(text)
-        if described["version"] != VERSION:
-            raise ValueError(
-                f"its format version is {described['version']} and this quant reads {VERSION}; "
-                "upgrade quant"
-            )
-        return {name: (item["axis"], item["layout"]) for name, item in described["tensors"].items()}
-    except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
-        raise ValueError(f"its quant metadata is damaged ({error!r})") from error
-
-
-def _store_described(tensors: Tensors) -> Container:
-    complete, described = dict(tensors), {}
-    for name, stored in tensors.items():
-        if not stored.axes:
+def find(entries: dict[str, Entry], config: Config) -> Tensors:
+    found = {}
+    for key, entry in entries.items():
+        name = key.removesuffix(WORDS)
+        if name not in entries and name + SCALE in entries and entry.dtype not in FLOATS:
+            convention, suffixes = PACKED, [WORDS, SCALE, SHAPE]
+        elif entry.dtype in CODES and key + SCALE in entries:
+            name, convention, suffixes = key, SCALED, [DATA, SCALE]
+        elif entry.dtype.startswith("float8") and key + INVERSE in entries:
+            name, convention, suffixes = key, INVERSE_NAMED, [DATA, INVERSE]
+        else:
             continue
-        described[name] = {"axis": stored.axis(name), "layout": stored.layout}
-        if ZERO_POINT not in stored.parts:
-            zeros = InMemory.of(np.zeros(stored.parts[SCALE].shape, stored.parts[DATA].dtype))
-            complete[name] = replace(stored, parts={**stored.parts, ZERO_POINT: zeros})
-    description = json.dumps({"version": VERSION, "tensors": described})
-    return Container(_ungroup(complete), {DESCRIPTION: description})
+        parts = parts_named(entries, name, [*suffixes, ZERO_POINT, *UNSUPPORTED])
+        if convention is PACKED or _belong_together(parts):
+            found[name] = Stored(parts, convention, config)
+    return group(entries, found)
 
 
-# Other people's files: only the names and shapes tell.
+def write(tensor: Lazy, style: Style) -> Stored:
+    """In the convention of the style's models, if that has such codes."""
+    dtype, grid = tensor.data.dtype, tensor.qparams
+    if tensor.layout is not None:
+        raise ValueError(f"it has the layout {tensor.layout!r}")
+    if grid is not None and np.any(grid.offset):
+        raise ValueError("it has an offset")
+    followed = style.models[0].convention if style.models else None
+    if grid is None:
+        stored = Stored({DATA: tensor.data})
+    elif tensor.data.shape and (dtype == "int4" or (dtype == "int8" and followed is PACKED)):
+        stored = PACKED.write(tensor, style)
+    elif dtype.startswith("float8") and followed is INVERSE_NAMED:
+        stored = INVERSE_NAMED.write(tensor, style)
+    else:
+        stored = SCALED.write(tensor, style)
+    if DATA in stored.parts and dtype not in style.dtypes:
+        raise ValueError(f"it is {dtype}")
+    return stored
 
 
-def _find_named(container: Container) -> Tensors:
-    quantized = {}
-    for name, entry in container.entries.items():
-        parts = _parts(container.entries, name)
-        is_scaled = SCALE in parts and parts[SCALE].dtype in SCALE_DTYPES
-        if entry.dtype in CODES and is_scaled and (axes := _possible_axes(parts)):
-            quantized[name] = Stored(parts, axes)
-    return _group(container.entries, quantized)
+def _scale_of(parts: dict[str, Entry]) -> Entry:
+    return parts[SCALE if SCALE in parts else INVERSE]
 
 
-def _possible_axes(parts: dict[str, Entry]) -> tuple[int | None, ...]:
-    """(None,) for per-tensor parameters, and nothing for grouped or packed ones."""
-    shape = parts[DATA].shape
-    vectors = [entry.shape for suffix, entry in parts.items() if suffix and entry.size != 1]
-    if not vectors:
-        return (None,)
-    return tuple(
-        axis
-        for axis in range(len(shape))
-        if all(_lies_along(vector, shape, axis) for vector in vectors)
+def _belong_together(parts: dict[str, Entry]) -> bool:
+    """Otherwise they are plain arrays. Those that are refused later stay together."""
+    codes, scale = parts[DATA], _scale_of(parts)
+    if scale.dtype not in FLOATS or parts.keys() & UNSUPPORTED:
+        return True
+    shapes = [part.shape for suffix, part in parts.items() if suffix and part.size != 1]
+    if codes.dtype == "uint8" and ZERO_POINT not in parts and 1 not in scale.shape:
+        return len(scale.shape) < 2 and may_cover(scale.shape, codes.shape)  # it may be packed
+    is_one_shape = len({tuple(n for n in shape if n != 1) for shape in shapes}) < 2
+    return is_one_shape and all(may_cover(shape, codes.shape) for shape in shapes)
+
+
+def _check_supported(name: str, parts: dict[str, Entry]) -> None:
+    for suffix, effect in UNSUPPORTED.items():
+        if suffix in parts:
+            raise ValueError(f"{name + suffix!r} {effect}, which quant cannot represent")
+    if (dtype := _scale_of(parts).dtype) not in FLOATS:
+        scale = name + (SCALE if SCALE in parts else INVERSE)
+        raise ValueError(f"{scale!r} is {dtype}, and quant reads scales of {', '.join(FLOATS)}")
+
+
+def _with_grid(name: str, codes: Entry, scale: Array, zero_point: Array, config: Config) -> Lazy:
+    # A vector does not say its axis, so the parameter of the higher rank decides.
+    shape = max(scale, zero_point, key=lambda values: (values.size != 1, values.ndim)).shape
+    if not may_cover(shape, codes.shape):
+        raise ValueError(f"scales of shape {shape} do not fit codes of shape {codes.shape}")
+    place = placement(name, shape, codes.shape, config)
+    scale, zero_point = (
+        values.reshape(() if values.size == 1 else shape) for values in (scale, zero_point)
+    )
+    if isinstance(place, tuple):
+        grid = QParams(np.broadcast_to(scale, shape), zero_point, codes.dtype, block=place)
+    elif place is None:
+        grid = QParams(scale, zero_point, codes.dtype)
+    else:
+        zero_point = zero_point.ravel() if zero_point.ndim else zero_point
+        grid = QParams(np.broadcast_to(scale, shape).ravel(), zero_point, codes.dtype, place)
+    return Lazy(codes, fit(grid, codes.shape))
+
+
+def _parameters(tensor: Lazy, style: Style) -> tuple[Entry, Array | None]:
+    """The scale, with the models' rank and dtype where those can say it, and any zero point."""
+    grid, shape = tensor.qparams, tensor.data.shape
+    assert grid is not None
+    scale, zero_point, _ = parameter_arrays(grid, len(shape))
+    models = [_scale_of(model.parts) for model in style.models]
+    if models and not scale.ndim:
+        scale = scale.reshape((1,) * len(models[0].shape))
+    elif models and grid.axis is not None and shape.count(scale.size) == 1:
+        is_vector = all(len(model.shape) == 1 and model.size != 1 for model in models)
+        scale = scale.ravel() if is_vector else scale
+    dtypes = [as_dtype(model.dtype) for model in models if model.dtype in style.dtypes]
+    entry = exactly(scale.astype(np.float32), [*dict.fromkeys(dtypes), np.float32])
+    had_one = any(ZERO_POINT in model.parts for model in style.models)
+    is_needed = (had_one if models else style.has_zero_points) or zero_point.any()
+    return entry, zero_point.reshape(scale.shape) if is_needed else None
+
+
+def _zero_point(parts: dict[str, Entry]) -> Array:
+    return parts[ZERO_POINT].view() if ZERO_POINT in parts else np.zeros((), np.int8)
+
+
+# NAME beside NAME_scale, as compressed-tensors has it, or beside DeepSeek's NAME_scale_inv, which
+# multiplies all the same.
+
+
+def _read_scaled(name: str, stored: Stored) -> Lazy:
+    parts = stored.parts
+    _check_supported(name, parts)
+    return _with_grid(name, parts[DATA], _scale_of(parts).view(), _zero_point(parts), stored.notes)
+
+
+def _write_scaled(suffix: str, tensor: Lazy, style: Style) -> Stored:
+    scale, zero_point = _parameters(tensor, style)
+    parts = {DATA: tensor.data, suffix: scale}
+    if zero_point is not None:
+        unpacked = [model.parts for model in style.models if model.convention is not PACKED]
+        dtypes = [model[ZERO_POINT].dtype for model in unpacked if ZERO_POINT in model]
+        dtypes = [dtype for dtype in dtypes if dtype in style.dtypes]
+        parts[ZERO_POINT] = exactly(zero_point, [*map(as_dtype, [*dtypes, tensor.data.dtype])])
+    return Stored(parts, SCALED if suffix == SCALE else INVERSE_NAMED)
+
+
+# NAME_packed holds the codes in int32 along the last axis, and NAME_shape their shape. The zero
+# points of rows and groups are packed along the axis before it.
+
+
+def _read_packed(name: str, stored: Stored) -> Lazy:
+    parts = stored.parts
+    _check_supported(name, parts)
+    words, scale = parts[WORDS], parts[SCALE].view()
+    if words.dtype != PACKING.word or SHAPE not in parts:
+        raise ValueError(f"{name + WORDS!r} must be int32 and have a {name + SHAPE!r}")
+    lengths = parts[SHAPE]
+    is_shape = "int" in lengths.dtype and lengths.shape == (len(words.shape),) != (0,)
+    shape = tuple(lengths.view().tolist()) if is_shape else ()
+    if not shape or shape[:-1] != words.shape[:-1] or shape[-1] < 0:
+        raise ValueError(f"{name + SHAPE!r} does not fit {name + WORDS!r}, of shape {words.shape}")
+    dtype = _packed_dtype(name, shape[-1], words.shape[-1], stored.notes)
+    zero_point = _zero_point(parts)
+    if _has_packed_zero_point(parts):
+        turned = scale.swapaxes(-1, -2).shape
+        if zero_point.swapaxes(-1, -2).shape != PACKING.shape_of(turned, dtype):
+            raise ValueError(f"{name + ZERO_POINT!r} does not fit scales of shape {scale.shape}")
+        zero_point = _across(zero_point, partial(PACKING.unpack, shape=turned, dtype=dtype))
+    elif zero_point.size != 1 and zero_point.shape != scale.shape:
+        raise ValueError(f"{name + ZERO_POINT!r} does not fit scales of shape {scale.shape}")
+    return _with_grid(name, PACKING.unpack(words, shape, dtype), scale, zero_point, stored.notes)
+
+
+def _write_packed(tensor: Lazy, style: Style) -> Stored:
+    codes, (scale, zero_point) = tensor.data, _parameters(tensor, style)
+    models = [model.parts for model in style.models if model.convention is PACKED]
+    shape_dtypes = [*(model[SHAPE].dtype for model in models), "int64"]
+    shape = exactly(np.array(codes.shape, np.int64), shape_dtypes)
+    parts = {WORDS: PACKING.pack(codes), SCALE: scale, SHAPE: shape}
+    if zero_point is not None:
+        rows = [model for model in models if ZERO_POINT in model and model[SCALE].size != 1]
+        is_by_row = len(scale.shape) > 1 and scale.shape[-2] == codes.shape[-2]
+        if is_by_row and all(map(_has_packed_zero_point, rows)):
+            packed = _across(zero_point.astype(as_dtype(codes.dtype)), PACKING.pack)
+            parts[ZERO_POINT] = InMemory.of(packed)
+        else:
+            parts[ZERO_POINT] = InMemory.of(zero_point.astype(np.int8))
+    return Stored(parts, PACKED)
+
+
+def _has_packed_zero_point(parts: dict[str, Entry]) -> bool:
+    if ZERO_POINT not in parts or parts[ZERO_POINT].dtype != PACKING.word:
+        return False
+    return min(len(parts[SCALE].shape), len(parts[ZERO_POINT].shape)) > 1
+
+
+def _across(array: Array, change: Callable[[Entry], Entry]) -> Array:
+    """Pack or unpack along the last axis but one."""
+    return change(InMemory.of(array.swapaxes(-1, -2))).read().swapaxes(-1, -2)
+
+
+def _packed_dtype(name: str, length: int, words: int, config: Config) -> str:
+    fitting = [bits for bits in range(1, 9) if -(-length * bits // 32) == words]
+    schemes = meant_for(name, [scheme for scheme in config.schemes if scheme.bits in fitting])
+    configured = {scheme.bits or 0 for scheme in schemes}
+    widths = sorted(configured or PACKED_DTYPES.keys() & fitting or fitting)
+    if len(widths) == 1 and widths[0] in PACKED_DTYPES:
+        return PACKED_DTYPES[widths[0]]
+    found = (
+        f"codes of {' or '.join(map(str, widths))} bits" if widths else "codes of no known width"
+    )
+    way_out = "; put the model's config.json beside the file" * (widths == [4, 8] and not schemes)
+    raise ValueError(
+        f"{name + WORDS!r} holds {found}, and quant reads those known to have 4 or 8{way_out}"
     )
 
 
-def _lies_along(vector: tuple[int, ...], shape: tuple[int, ...], axis: int) -> bool:
-    padded = (1,) * (len(shape) - len(vector)) + vector
-    return vector == (shape[axis],) or padded == _broadcast_shape(shape, axis)
-
-
-def _store_named(tensors: Tensors) -> Container:
-    container = Container(_ungroup(tensors))
-    found = _find_named(container)
-    for name, stored in tensors.items():
-        if stored.layout is not None:
-            raise ValueError(
-                f"a file that quant did not create cannot hold the layout {stored.layout!r} of "
-                f"{name!r}; write to a new file"
-            )
-        if name in found and found[name].parts != stored.parts:
-            others = [name + suffix for suffix in found[name].parts.keys() ^ stored.parts.keys()]
-            raise ValueError(
-                f"{name!r} would be misread because of {min(others)!r}; choose another name"
-            )
-    return container
-
-
-def unread_parameters(name: str, tensors: Tensors) -> list[str]:
-    """What looks like the parameters of codes that load as a plain array, such as FP8's."""
-    if name not in tensors or tensors[name].axes or tensors[name].parts[DATA].dtype in SCALE_DTYPES:
-        return []
-    return [name + end for end in (SCALE, "_scale_inv", ZERO_POINT) if name + end in tensors]
-
-
-DESCRIBED = Convention(_find_described, _store_described)
-NAMED = Convention(_find_named, _store_named)
+SCALED = Convention(_read_scaled, partial(_write_scaled, SCALE))
+INVERSE_NAMED = Convention(_read_scaled, partial(_write_scaled, INVERSE))
+PACKED = Convention(_read_packed, _write_packed)

@@ -2,10 +2,11 @@
 
 import hashlib
 import math
+import struct
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,15 +15,18 @@ from tokenize import TokenError
 import numpy as np
 
 from quant.api.aliases import Array
+from quant.core.dtypes import as_dtype
 from quant.core.pieces import piece_keys
 from quant.core.text import printable
+from quant.io.disk import DiskFile, Scratch
 
 DESCRIPTION = "__quant__"  # the metadata key that says which arrays are QTensors
 PIECE_BYTES = 1 << 22
+Bytes = bytes | memoryview
 # What zipfile and NumPy raise on damaged bytes.
 DAMAGE = (
     ValueError, OSError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile,
-    zlib.error,
+    zlib.error, struct.error, OverflowError,
 )  # fmt: skip
 
 
@@ -55,14 +59,22 @@ class Entry(ABC):
         return math.prod(self.shape)
 
     @abstractmethod
-    def read(self) -> Array: ...
+    def read(self) -> Array:
+        """An array of its own."""
 
-    def pieces(self) -> Iterator[bytes | memoryview]:
+    def view(self) -> Array:
+        """An array to look at, which is mapped from a file where that is possible."""
+        return self.read()
+
+    @property
+    def is_free_to_view(self) -> bool:
+        return False
+
+    def pieces(self) -> Iterator[Bytes]:
         """The values' bytes, little-endian and in C order, a few megabytes at a time."""
-        array = self.read()
-        dtype = array.dtype.newbyteorder("<")
-        for key in piece_keys(array.shape):
-            yield np.ascontiguousarray(array[key], dtype).reshape(-1).view(np.uint8).data
+        array = self.view()
+        for key in piece_keys(array.shape) if array.size else ():
+            yield bytes_of(array[key])
 
     def fingerprint(self) -> tuple[str, tuple[int, ...], bytes]:
         """Equal for entries that hold the same."""
@@ -70,6 +82,11 @@ class Entry(ABC):
         for piece in self.pieces():
             digest.update(piece)
         return self.dtype, self.shape, digest.digest()
+
+
+def bytes_of(array: Array) -> memoryview:
+    dtype = array.dtype.newbyteorder("<")
+    return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +99,85 @@ class InMemory(Entry):
 
     def read(self) -> Array:
         return self.array
+
+    @property
+    def is_free_to_view(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped(Entry):
+    """An array whose bytes lie side by side in a file."""
+
+    name: str
+    file: DiskFile | Scratch
+    start: int
+
+    def read(self) -> Array:
+        return self.view().copy("K")
+
+    @property
+    def is_free_to_view(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Span(Mapped):
+    """One that is little-endian and in C order."""
+
+    @classmethod
+    def of(cls, entry: Entry, scratch: Scratch) -> "Span":
+        start = scratch.append(entry.pieces())
+        return cls(entry.shape, entry.dtype, entry.nbytes, "", scratch, start)
+
+    def view(self) -> Array:
+        with reading(self.file.path):
+            if self.dtype.isupper():  # the format's name for it
+                raise unsupported(self.name, self.dtype)
+            dtype = as_dtype(self.dtype).newbyteorder("<")
+            return np.frombuffer(self.file.view(self.start, self.nbytes), dtype).reshape(self.shape)
+
+    def pieces(self) -> Iterator[Bytes]:
+        with reading(self.file.path):
+            for offset in range(0, self.nbytes, PIECE_BYTES):
+                yield self.file.view(self.start + offset, min(PIECE_BYTES, self.nbytes - offset))
+
+
+@dataclass(frozen=True, eq=False)
+class Streamed(Entry):
+    """An array that is made a piece at a time, whenever it is needed."""
+
+    make: Callable[[], Iterator[Bytes]]
+
+    @classmethod
+    def of(
+        cls, shape: tuple[int, ...], dtype: str, make: Callable[[], Iterator[Bytes]]
+    ) -> "Streamed":
+        return cls(shape, dtype, math.prod(shape) * as_dtype(dtype).itemsize, make)
+
+    def read(self) -> Array:
+        content, end = np.empty(self.nbytes, np.uint8), 0
+        for piece in self.pieces():
+            start, end = end, end + len(piece)
+            content[start:end] = np.frombuffer(piece, np.uint8)
+        return content.view(as_dtype(self.dtype).newbyteorder("<")).reshape(self.shape)
+
+    def pieces(self) -> Iterator[Bytes]:
+        return self.make() if self.nbytes else iter(())
+
+
+@dataclass(frozen=True, eq=False)
+class Unreadable(Entry):
+    """Stands for an array that is damaged or missing, so that the others can be read."""
+
+    problem: str
+
+    @classmethod
+    def because(cls, problem: object) -> "Unreadable":
+        return cls((), "unreadable", 0, str(problem))
+
+    def read(self) -> Array:
+        raise ValueError(self.problem)
 
 
 @dataclass(frozen=True)

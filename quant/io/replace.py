@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from quant.core.text import printable
+from quant.io.disk import version_of
 from quant.platform import files
 
 _draft_folders: set[Path] = set()
@@ -58,7 +59,7 @@ def _status(path: Path) -> os.stat_result | None:
 
 
 def _version(status: os.stat_result | None) -> tuple[int, int, int] | None:
-    return None if status is None else (status.st_ino, status.st_size, status.st_mtime_ns)
+    return None if status is None else version_of(status)
 
 
 def _replaceable(path: Path, target: Path) -> os.stat_result | None:

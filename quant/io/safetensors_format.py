@@ -6,74 +6,60 @@ no names for the 6-bit dtypes that its reader accepts.
 
 import json
 import struct
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from quant.api.aliases import Array
-from quant.io.entries import PIECE_BYTES, Container, Entry, reading, unsupported
+from quant.io.disk import DiskFile
+from quant.io.entries import Container, Entry, Span
 from quant.platform.extras import require
 
 METADATA = "__metadata__"
 HEADER_LENGTH = struct.Struct("<Q")
+LONGEST_HEADER = 100_000_000  # the library's limit
+BYTES_PER_VALUE = 160  # that the library needs, at most, for each value in a header
 DTYPES = {
     **{f"{letter}{bits}": f"{name}{bits}" for bits in (8, 16, 32, 64)
        for letter, name in [("I", "int"), ("U", "uint")]},
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
     "BF16": "bfloat16", "BOOL": "bool", "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn", "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2", "F8_E5M2FNUZ": "float8_e5m2fnuz",
 }  # fmt: skip
 CODES = {name: code for code, name in DTYPES.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class Span(Entry):
-    """A tensor's bytes in an open file."""
-
-    name: str
-    file: BinaryIO
-    start: int
-
-    def read(self) -> Array:
-        with reading(Path(self.file.name)):
-            if self.dtype not in CODES:
-                raise unsupported(self.name, self.dtype)
-            if self.dtype == "bfloat16":
-                require("ml_dtypes", "safetensors")  # gives NumPy the dtype
-            array = np.empty(self.shape, np.dtype(self.dtype).newbyteorder("<"))
-            self._fill(array.reshape(-1).view(np.uint8), 0)
-            return array
-
-    def pieces(self) -> Iterator[memoryview]:
-        with reading(Path(self.file.name)):
-            for offset in range(0, self.nbytes, PIECE_BYTES):
-                piece = np.empty(min(PIECE_BYTES, self.nbytes - offset), np.uint8)
-                self._fill(piece, offset)
-                yield piece.data
-
-    def _fill(self, buffer: Array, offset: int) -> None:
-        self.file.seek(self.start + offset)
-        if self.file.readinto(buffer) != buffer.size:  # type: ignore[attr-defined]
-            raise ValueError(f"tensor {self.name!r} is cut short")
-
-
-def read(file: BinaryIO) -> Container:
+def read(file: DiskFile) -> Container:
     safetensors = require("safetensors", "safetensors")
+    text = _header_text(file)
+    # The library ends the process if its memory runs out, where NumPy raises.
+    np.empty(4 * len(text) + BYTES_PER_VALUE * sum(map(text.count, b",[:")), np.uint8)
     try:
-        with safetensors.safe_open(file.name, "np") as checked:
+        with safetensors.safe_open(str(file.path), "np") as checked:
             names = checked.keys()
     except safetensors.SafetensorError as error:
-        raise ValueError(error) from error
-    (length,) = HEADER_LENGTH.unpack(file.read(HEADER_LENGTH.size))
-    header = json.loads(file.read(length))
+        raise ValueError(str(error)[:500]) from error
+    header = json.loads(text)
     entries: dict[str, Entry] = {}
     for name in names:
-        code, shape = header[name]["dtype"], tuple(header[name]["shape"])
-        start, end = (HEADER_LENGTH.size + length + at for at in header[name]["data_offsets"])
-        entries[name] = Span(shape, DTYPES.get(code, code), end - start, name, file, start)
+        item = header[name]
+        if not (isinstance(item, dict) and isinstance(item["dtype"], str)):
+            raise ValueError(f"the header's entry for {name!r} is not in the usual form")
+        code, (start, end) = item["dtype"], item["data_offsets"]
+        at = HEADER_LENGTH.size + len(text) + start
+        entries[name] = Span(
+            tuple(item["shape"]), DTYPES.get(code, code), end - start, name, file, at
+        )
     return Container(entries, header.get(METADATA) or {})
+
+
+def _header_text(file: DiskFile) -> bytes:
+    """Nothing where the library will refuse the length."""
+    if file.size < HEADER_LENGTH.size:
+        return b""
+    (length,) = HEADER_LENGTH.unpack(file.view(0, HEADER_LENGTH.size))
+    fits = length <= min(LONGEST_HEADER, file.size)
+    return bytes(file.view(HEADER_LENGTH.size, length)) if fits else b""
 
 
 def write(file: BinaryIO, container: Container) -> None:

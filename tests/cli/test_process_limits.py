@@ -53,26 +53,72 @@ def test_a_reader_that_has_left_is_no_error(line):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def capped(megabytes, limit="RLIMIT_DATA"):
+    """Leaves so much room. Threads' stacks would count."""
+    field = {"RLIMIT_AS": 0, "RLIMIT_DATA": 5}[limit]
+    return (
+        "import resource, ml_dtypes, quant; quant.set_num_threads(1)\n"
+        f"used = int(open('/proc/self/statm').read().split()[{field}]) * resource.getpagesize()\n"
+        f"resource.setrlimit(resource.{limit}, (used + ({megabytes} << 20),) * 2)\n"
+    )
+
+
 @linux
-@pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", 0), ("RLIMIT_DATA", 5)])
-@pytest.mark.parametrize("room", [32, 96])
-def test_a_file_beyond_the_memory_cap(limit, field, room):
+def test_a_file_beyond_the_cap_on_addresses():
     quant.save("big.safetensors", {})
     append("big.safetensors", "w", "I8", [64 << 20], bytes(64 << 20))
-    prelude = (
-        "import resource\n"
-        f"used = int(open('/proc/self/statm').read().split()[{field}]) * resource.getpagesize()\n"
-        f"resource.setrlimit(resource.{limit}, (used + ({room} << 20),) * 2)"
-    )
-    done = child(prelude, "concat big.safetensors big.safetensors -o a.npz")
+    done = child(capped(32, "RLIMIT_AS"), "concat big.safetensors big.safetensors -o a.npz")
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "memory" in done.stderr
 
 
 @linux
-def test_more_inputs_than_a_process_may_have_open():
+@pytest.mark.parametrize(
+    ("inputs", "options", "output"),
+    [
+        ("m.safetensors:a m.safetensors:b", "--axis 0", "out.safetensors"),
+        ("m.safetensors:a m.safetensors:b", "--axis 1", "out.safetensors"),
+        ("m.safetensors:packed m.safetensors:packed", "--axis 1", "out.safetensors"),
+        ("a.npy a.bin:int8:3x16777216", "--axis 1 --scale 1 2 --out-scale 2", "out.npy"),
+    ],
+)
+def test_tensors_larger_than_the_memory_cap(inputs, options, output):
+    codes = np.resize(np.arange(-125, 126, dtype=np.int8), (3, 1 << 24))
+    if "npy" in inputs:
+        np.save("a.npy", codes)
+        codes.tofile("a.bin")
+    elif "packed" in inputs:
+        packed = quant.QTensor((codes & 15).view(pytest.importorskip("ml_dtypes").int4), 1.0)
+        quant.save("m.safetensors", {"packed": packed})
+    else:
+        quant.save("m.safetensors", {"a": quant.QTensor(codes, 1), "b": quant.QTensor(codes, 2)})
+    prelude = "import quant.io.joining; quant.io.joining.UNPACKED_BYTES = 1 << 20\n" + capped(40)
+    for line in (f"concat {inputs} -o {output}", f"validate {inputs} --result {output}"):
+        done = child(prelude, f"{line} {options}", stdout=subprocess.DEVNULL)
+        assert (done.returncode, done.stderr) == (0, "")
+
+
+@linux
+@pytest.mark.parametrize(
+    "header",
+    [
+        b'{"w":{"dtype":"I8","data_offsets":[0,0],"shape":[' + b"0," * 5_000_000 + b"0]}}",
+        b'{"w":' + b"[" * 1_000_000,
+        b"x" * 50_000_000,
+    ],
+    ids=["long shape", "deep", "junk"],
+)
+def test_an_oversized_header_is_one_line_under_the_cap(header):
+    Path("m.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    done = child(capped(100), "info m.safetensors")
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and len(done.stderr) < 999
+
+
+@linux
+@pytest.mark.parametrize("suffix", [".npz", ".safetensors"])
+def test_more_inputs_than_a_process_may_have_open(suffix):
     for index in range(60):
-        quant.save(f"{index}.npz", {"w": np.int8([index]), "labels": np.arange(3)})
-    inputs = " ".join(f"{index}.npz:w" for index in range(60))
+        quant.save(f"{index}{suffix}", {"w": np.int8([index]), f"labels{index}": np.arange(3)})
+    inputs = " ".join(f"{index}{suffix}:w" for index in range(60))
     prelude = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (30, 30))"
     assert child(prelude, f"concat {inputs} --fuse -o all.npz:w").returncode == 0
     assert quant.load("all.npz")["w"].tolist() == list(range(60))

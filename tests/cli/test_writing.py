@@ -11,6 +11,7 @@ from raw_files import append, contents, metadata
 
 import quant
 from quant import QParams, QTensor
+from quant.platform import files
 
 save_file = pytest.importorskip("safetensors.numpy").save_file
 ml_dtypes = pytest.importorskip("ml_dtypes")
@@ -21,9 +22,10 @@ both_formats = pytest.mark.parametrize("suffix", [".safetensors", ".npz"])
 
 
 def save_checkpoint(path, **more):
-    """As compressed-tensors names them, with an FP8 layer that quant cannot read."""
+    """As compressed-tensors names them, with a layer of bitsandbytes' that quant cannot read."""
     arrays = {f"{name}{end}": x for name in "qko" for end, x in [("", CODES), ("_scale", ROWS)]}
     arrays |= {"fp8": CODES.astype(ml_dtypes.float8_e4m3fn), "fp8_scale": ROWS}
+    arrays |= {"bnb.weight": CODES, "bnb.SCB": ROWS.ravel()}
     save_file(arrays | more, path, {"format": "pt", "author": "someone"})
 
 
@@ -47,7 +49,7 @@ def test_only_the_result_is_new_in_someone_elses_file(command):
     assert {name: after[name] for name in before} == before
     assert metadata("m.safetensors") == {"format": "pt", "author": "someone"}
     assert after["qk"] == ("I8", [6, 4], CODES.tobytes() * 2)
-    assert after["qk_scale"] == ("F32", [6, 1], np.full(6, 0.5, "<f4").tobytes())
+    assert after["qk_scale"] == ("BF16", [6, 1], ROWS.tobytes() * 2)
 
 
 @pytest.mark.parametrize("scheme", ["w8a8", "fp8", "fp8_block", "w4a16_asym", "bnb", "torchao"])
@@ -97,7 +99,7 @@ def test_a_replaced_tensor_takes_its_parameters_along(command, save):
         ("floats.npy -o m.safetensors:ids_scale", "'ids' would be misread"),
         ("codes.npy -o m.safetensors:lone", "'lone' would be misread"),
         ("ours.npz:a -o m.safetensors:shifted", "'shifted' would be misread"),
-        ("floats.npy -o m.safetensors:fp8", "'fp8_scale' behind"),
+        ("floats.npy -o m.safetensors:bnb.weight", "'bnb.SCB' behind"),
         ("ours.npz:image -o m.safetensors:image", "layout"),
         ("ours.npz:a -o ours.npz", "another 'result'"),
         ("ours.npz:a --fuse -o new.npz", "another 'result'"),
@@ -163,13 +165,12 @@ def test_fused_files_must_agree(refusal, suffix):
 # Windows itself stops a rename over an open file.
 @pytest.mark.parametrize("write", [shutil.copyfile] + [os.replace] * (os.name == "posix"))
 def test_a_file_that_another_program_wrote_meanwhile_is_left_alone(command, monkeypatch, write):
-    def concat_and_interfere(tensors, *_, **__):
+    def interfere(*_):
         quant.save("theirs.npz", {"a": A, "theirs": B})
         write("theirs.npz", "m.npz")
-        return tensors[0]
 
     quant.save("m.npz", {"a": A})
-    monkeypatch.setattr(quant, "concat", concat_and_interfere)
+    monkeypatch.setattr(files, "inherit", interfere)
     status, text = command("concat m.npz:a -o m.npz:ours")
     assert status == 2 and "meanwhile" in text and quant.load("m.npz").keys() == {"a", "theirs"}
 

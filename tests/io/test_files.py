@@ -132,7 +132,7 @@ def test_the_library_reads_each_dtype_that_we_write_and_it_is_aligned(tmp_path):
     assert all((start + header[k]["data_offsets"][0]) % x.itemsize == 0 for k, x in arrays.items())
 
 
-@pytest.mark.parametrize("dtype", ["float8_e5m2", "float8_e4m3fn", "int4", "float4_e2m1fn"])
+@pytest.mark.parametrize("dtype", ["float8_e3m4", "float6_e2m3fn"])
 def test_a_dtype_that_would_not_load_is_refused_first(path, dtype):
     quant.save(path, {"w": CODES})
     with pytest.raises(TypeError, match=dtype):
@@ -222,17 +222,16 @@ def test_other_peoples_checkpoints(tmp_path, dtype, shape, axis):
 def test_what_cannot_be_represented_is_never_misread(tmp_path):
     rows = np.ones((3, 1), np.float32)
     for others in [
-        {"w_scale": np.ones((3, 2), np.float32)},
-        {"w_scale": rows[:2]},
+        {"w_scale": np.ones((3, 5), np.float32)},
+        {"w_scale": np.ones(2, np.float32)},
         {"w_scale": rows, "w_zero_point": np.ones((2, 1), np.int32)},
-        {"w_scale": np.ones(1, np.uint8)},
     ]:
         loaded = load_foreign(tmp_path, w=CODES, **others)
         assert loaded.keys() == {"w", *others} and type(loaded["w"]) is np.ndarray
     with pytest.raises(ValueError, match=r"'w'.*both axis 0 and axis 1"):
         load_foreign(tmp_path, w=CODES[:, :3].copy(), w_scale=rows.ravel())
-    with pytest.raises(ValueError, match=r"'w' has dtype F8_E4M3"):
-        load_foreign(tmp_path, w=CODES.astype(ml_dtypes.float8_e4m3fn), w_scale=rows)
+    with pytest.raises(ValueError, match=r"'w' has dtype F8_E8M0"):
+        load_foreign(tmp_path, w=CODES.astype(ml_dtypes.float8_e8m0fnu))
     for scale in (rows * np.nan, np.float32([0]), np.float32([-1])):
         with pytest.raises(ValueError, match=r"'w'.*finite"):
             load_foreign(tmp_path, w=CODES, w_scale=scale)
@@ -283,6 +282,6 @@ def test_headers_that_claim_too_much(tmp_path):
 
 
 def test_a_later_format_version_is_refused(tmp_path):
-    np.savez(tmp_path / "w.npz", w=CODES, __quant__=json.dumps({"version": 2}))
+    np.savez(tmp_path / "w.npz", w=CODES, __quant__=json.dumps({"version": 3}))
     with pytest.raises(ValueError, match="upgrade quant"):
         quant.load(tmp_path / "w.npz")

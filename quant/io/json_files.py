@@ -1,0 +1,21 @@
+"""The JSON files that come with a checkpoint."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+LARGEST = 100_000_000  # bytes, as for a .safetensors header
+
+
+def read_json(path: Path) -> Any:
+    if path.stat().st_size > LARGEST:
+        raise ValueError(f"it is larger than {LARGEST:,} bytes")
+    return json.loads(path.read_bytes(), object_pairs_hook=_without_contradictions)
+
+
+def _without_contradictions(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged = dict(pairs)
+    for key, value in pairs if len(merged) < len(pairs) else ():
+        if value is not merged[key] and value != merged[key]:
+            raise ValueError(f"it gives two values for {key!r:.200}")
+    return merged
