@@ -120,5 +120,7 @@ def narrow(rng):
     """Short runs in many rows."""
     count = pick(rng, [2, 2, 3, 3, 4, 5, 9, 31, 32, 33])
     widths = rng.integers(1, pick(rng, [2, 5, 5, 20, 100]), count)
+    if rng.random() < 0.3:
+        widths[:] = pick(rng, [1, 1, 2, 3, 4, 8, 16])
     dtype = pick(rng, ["int8", "uint8", "float16", "float32"])
     return rows(rng, pick(rng, [255, 256, 257, 700, 1500]), widths, dtype, rng.random() < 0.5)

@@ -75,6 +75,8 @@ def _one_per_axis(items: list[Any], ndim: int) -> list[Any]:
 
 def slots(tensor: Any, axis: int, lengths: Iterable[int] | None) -> list[Any]:
     """Each input's part of a join, as views: of `lengths` along `axis`, or else of a stack."""
+    if isinstance(tensor, Quantized) and not (tensor.layout or granularity.varies(tensor.qparams)):
+        return [tensor.with_codes(x, tensor.qparams) for x in slots(tensor.data, axis, lengths)]
     before = (slice(None),) * axis
     if lengths is None:
         return [tensor[(*before, position, ...)] for position in range(tensor.shape[axis])]

@@ -113,3 +113,56 @@ def test_aligned_storage_starts_on_a_boundary(alignment):
     plans = [quant.plan_concat([spec(rows, 3)], alignment=alignment) for rows in range(1, 20)]
     results = [plan.empty() for plan in plans]
     assert {result.data.ctypes.data % max(alignment, 64) for result in results} == {0}
+
+
+def test_a_plan_that_has_run_checks_each_later_call(rng):
+    tensors = [draw.tensor(rng, (6, width), "int8") for width in (4, 2, 6)]
+    tensors[0] = QTensor(tensors[0].data, GRID.scale, GRID.zero_point, layout="HW")
+    plan = quant.plan_concat(tensors, 1, qparams=GRID)
+    out = plan(tensors)
+    first, second, third = tensors
+    for wrong in [
+        [first, second],
+        [first, third, second],
+        [first, second[:5], third],
+        [first, second.reshape(6, 2, 1), third],
+        [first, second.data.view(np.uint8), third],
+        [first, QTensor(second.data, 9.0), third],
+        [QTensor(first.data, GRID.scale, GRID.zero_point, layout="WH"), second, third],
+    ]:
+        with pytest.raises(ValueError, match="the plan"):
+            plan(wrong, out=out)
+    locked = plan.empty()
+    locked.data.flags.writeable = False
+    turned = QTensor(out.data, GRID.scale, GRID.zero_point, layout="WH")
+    for wrong in [out[:5], out.data.view(np.uint8), QTensor(out.data, 9.0), turned, locked]:
+        with pytest.raises(ValueError, match="out"):
+            plan(tensors, out=wrong)
+
+
+@pytest.mark.usefixtures("isa", "three_threads")
+def test_a_plan_follows_its_arrays_wherever_they_lie(rng):
+    for case in [draw.narrow(rng) for _ in range(20)] + [draw.join(rng) for _ in range(100)]:
+        plan = getattr(quant, f"plan_{case.op}")(case.tensors, case.axis, **case.options)
+        expected = case.expected()
+        for is_scattered in rng.random(5) < 0.3:
+            arrays = [t.data if isinstance(t, QTensor) else t for t in case.tensors]
+            arrays = [draw.scattered(rng, x) if is_scattered else x.copy() for x in arrays]
+            assert_same(plan(arrays, out=plan.empty() if rng.random() < 0.5 else None), expected)
+
+
+def test_a_plan_that_has_run_sees_an_input_inside_out():
+    plan = quant.plan_concat([np.zeros(300, "i1")] * 2)
+    out = plan([np.zeros(300, "i1"), np.ones(300, "i1")])
+    assert_same(plan([out[300:], out[:300]], out=out), np.int8([1, 0]).repeat(300))
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("widths", [(1, 1, 1), (3, 3, 1), (1,) * 20])
+def test_a_narrow_input_is_converted_in_its_own_slot(rng, widths):
+    case = draw.rows(rng, 20_001, widths)
+    case.tensors[0] = QTensor(case.tensors[0].data, 0.013, 5)
+    expected, out = case.expected(), np.empty((20_001, sum(widths)), "i1")
+    out[:, : widths[0]] = case.tensors[0].data
+    inside = [QTensor(out[:, : widths[0]], 0.013, 5), *case.tensors[1:]]
+    assert_same(quant.concat(inside, 1, out=out, **case.options), expected)

@@ -40,13 +40,37 @@ def test_weave(rng, isa):
     assert ("weave" in routes(scaled(rng, 2000, [3, 3], 0.37))) == has_shuffles
 
 
+@pytest.mark.parametrize("width", [1, 2, 4, 8, 16])
+def test_zip(rng, isa, width):
+    for count in [*range(2, 19), 31, 63, 64, 65, 130]:
+        found = routes(draw.rows(rng, draw.pick(rng, [32, 33, 47, 100]), [width] * count))
+        needs_shuffles = count * width in (3, 5, 6, 7)
+        assert found == {"tiles" if needs_shuffles and isa == "portable" else "zip"}
+        rows = 20_000 // (width * min(count, 64 // width)) + int(rng.integers(20))  # over a tile
+        routes(draw.rows(rng, rows, [width] * count, converts=True))
+
+
 def test_table(rng):
-    assert routes(scaled(rng, 9, [700, 300], 1e9)) == {"tiles", "table"}  # too steep for a line
+    case = scaled(rng, 9, [700, 300], 0.01)
+    case.options["qparams"] = QParams(0.02)  # float32 breaks these ties in no regular way
+    assert routes(case) == {"tiles", "table"}
 
 
-def test_line(rng, isa):
-    fastest = "line" if isa == "avx2" else "table"
-    assert routes(scaled(rng, 9, [700, 300], 0.371)) == {"tiles", fastest}
+@pytest.mark.parametrize("scale", [0.371, 0.5, 0.99, 1.0, 1.7, 7.3])
+def test_line(rng, isa, scale):
+    fastest = "line" if isa in ("avx2", "neon") else "table"
+    assert routes(scaled(rng, 9, [700, 300], scale)) == {"tiles", fastest}
+
+
+@pytest.mark.parametrize("source", ["int8", "uint8"])
+@pytest.mark.parametrize("target", ["int8", "uint8"])
+def test_nearly_every_table_is_a_line(rng, isa, source, target):
+    codes, lines = np.arange(1024).astype(source), 0
+    for ratio in 2 ** rng.uniform(-6, 3, 200):
+        tensor = QTensor(codes, ratio, draw.array(rng, None, source))
+        grid = QParams(1, draw.array(rng, None, target), target)
+        lines += "line" in routes(draw.Join("concat", [tensor], 0, {"qparams": grid}))
+    assert lines >= 198 if isa in ("avx2", "neon") else lines == 0
 
 
 def test_gather(rng):

@@ -11,8 +11,11 @@ cimport cython
 from quant.core.arrays cimport ndim_of
 from quant.core.dtypes cimport as_dtype, code_type
 from quant.core.grid cimport checked_block
-from quant.core.operands cimport CONCAT, CONVERT, STACK, Kind, describe, read_out
+from quant.core.operands cimport (
+    CONCAT, CONVERT, STACK, Kind, Operand, Operands, describe, read_out,
+)
 from quant.core.tensor cimport as_array, as_tensor, find_axis, hold
+from quant.cpu.run cimport run
 from quant.kernels.types cimport is_float, middle_code
 from quant.planner.cover cimport HOLDS_ZERO, OFFSET, SYMMETRIC, grid_for_values
 from quant.planner.prepare cimport prepare
@@ -105,4 +108,5 @@ cdef inline object join(Operands inputs, Kind kind, object axis, object qparams,
                         object rounding, object out):
     cdef Operand out_item
     cdef const Operand* given = read_out(inputs, out, &out_item)
-    return finish(prepare(inputs, kind, axis, qparams, dtype, rounding, given), inputs, out, given)
+    cdef Recipe recipe = prepare(inputs, kind, axis, qparams, dtype, rounding, given)
+    return finish(recipe, run(recipe, inputs, out, given), out)

@@ -20,6 +20,7 @@ from quant.core.operands cimport (
 from quant.core.recipe cimport Recipe
 from quant.cpu.buffers cimport allocate
 from quant.cpu.order cimport sort_axes
+from quant.cpu.run cimport Repeat, run
 from quant.kernels.granularity cimport MAX_DIMS
 from quant.kernels.job cimport COPY, Conversion
 from quant.kernels.types cimport OTHER
@@ -59,7 +60,7 @@ cdef Plan make_plan(specs, Kind kind, axis, qparams, dtype, rounding, alignment)
     cdef Plan plan = Plan.__new__(Plan)
     plan.recipe = recipe = prepare(inputs, kind, axis, qparams, dtype, rounding, NULL)
     plan.output = TensorSpec(recipe.shape, recipe.dtype, recipe.qparams, recipe.layout)
-    plan.alignment, plan.vectorcall = alignment or 0, vectorcall
+    plan.alignment, plan.vectorcall, plan.repeat = alignment or 0, vectorcall, Repeat()
     sort_axes(&recipe.geometry, given.items, given.count, True, plan.order)
     return plan
 
@@ -69,6 +70,7 @@ cdef class Plan:
     """A join of fixed shapes, dtypes and grids. Several threads may share one."""
 
     cdef Recipe recipe
+    cdef Repeat repeat
     cdef readonly object output
     cdef Py_ssize_t alignment
     cdef int order[MAX_DIMS]
@@ -81,7 +83,13 @@ cdef class Plan:
         """Join `tensors`. A plain array stands for codes on the planned grid."""
         return self.call(tensors, out)
 
-    cdef object call(self, object tensors, object out):
+    cdef inline object call(self, object tensors, object out):
+        array = None if self.alignment else self.repeat.run(tensors, out)
+        if array is None:
+            return self.call_generally(tensors, out)
+        return finish(self.recipe, array, out)
+
+    cdef object call_generally(self, object tensors, object out):
         cdef Operands inputs = describe(tensors)
         cdef Operand out_item
         self.check_inputs(inputs)
@@ -92,7 +100,10 @@ cdef class Plan:
         cdef const Operand* given = read_out(inputs, out, &out_item)
         if given:
             self.recipe.check_out(given)
-        return finish(self.recipe, inputs, out, given)
+        array = run(self.recipe, inputs, out, given)
+        if self.repeat.recipe is None:
+            self.repeat.bind(self.recipe, inputs, array)
+        return finish(self.recipe, array, out)
 
     cdef inline int check_inputs(self, Operands inputs) except -1:
         cdef Operands planned = self.recipe.inputs

@@ -7,21 +7,15 @@ from quant.core.spec import TensorSpec
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
 
 from quant.core.arrays cimport is_c_ordered, is_plain_ndarray, type_number_of
 from quant.core.dtypes cimport type_from_number
-from quant.core.tensor cimport Quantized, as_array, find_axis
+from quant.core.tensor cimport Quantized, as_array, find_axis, is_qtensor
 from quant.kernels.types cimport OTHER
 
 cnp.import_array()
-
-
-cdef extern from "Python.h":
-    ctypedef struct Subtype "PyTypeObject":
-        PyTypeObject* tp_base
 
 
 @cython.final
@@ -56,7 +50,7 @@ cdef inline int read(Operands owner, Operand* item, Py_ssize_t index) except -1:
     """Fill `item` from `item.given`, and return where that resides. `out` has the index -1."""
     cdef int residence = HOST
     item.array, item.qparams, item.layout = <Array*>item.given, NULL, NULL
-    if (<Subtype*>item.given.ob_type).tp_base == <PyTypeObject*>Quantized:
+    if is_qtensor(item.given):
         item.array = <Array*>(<Quantized>item.given).data
         item.qparams = <PyObject*>(<Quantized>item.given).params
         if (<Quantized>item.given).fitted_shape is not None:

@@ -1,13 +1,12 @@
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport uint8_t
 
 from quant.core.arrays cimport descr_of
 from quant.core.dtypes cimport dtype_of
 from quant.core.grid cimport QParams
 from quant.core.operands cimport Geometry, Operand, Operands
 from quant.kernels.granularity cimport varies
-from quant.kernels.job cimport Conversion
+from quant.kernels.job cimport Conversion, Table
 from quant.kernels.types cimport OTHER, Type, size_of, traits
 
 
@@ -21,7 +20,7 @@ cdef class Recipe:
     cdef Operands inputs  # keeps the conversions' per-axis grids alive
     cdef bint keeps_blocks  # the grid was joined from the inputs' own, so no code changes
     cdef Conversion* conversions
-    cdef uint8_t* tables
+    cdef Table* tables
 
     cdef int check_out(self, const Operand* out) except -1
 

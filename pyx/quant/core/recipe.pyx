@@ -41,18 +41,19 @@ cdef class Recipe:
 
     def step(self, Py_ssize_t index):
         """How input `index` is converted. Every 8-bit conversion is given as a table."""
-        cdef uint8_t entries[TABLE_SIZE]
+        cdef Table table
         if not 0 <= index < self.inputs.count:
             raise IndexError(index)
         cdef Conversion c = self.conversions[index]
         if c.method == COPY or c.method == NUMPY:
             return Step("copy" if c.method == COPY else "numpy", c.length, *[None] * 5)
         if c.method == DIRECT and fits_table(&c):
-            kernels.build_table(&c, entries)
+            kernels.build_table(&c, &table)
         return Step("table" if c.method == TABLE else "direct", c.length,
                     (c.source.scale, c.source.zero, c.source.offset),
                     (c.target.scale, c.target.zero, c.target.offset),
-                    formula_name(c.formula), c.table[:TABLE_SIZE] if c.method == TABLE else None,
+                    formula_name(c.formula),
+                    (&c.table.entries[0])[:TABLE_SIZE] if c.method == TABLE else None,
                     c.may_overflow)
 
     def slots(self, array):

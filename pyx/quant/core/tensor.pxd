@@ -1,4 +1,11 @@
+from cpython.object cimport PyObject, PyTypeObject
+
 from quant.core.grid cimport QParams
+
+
+cdef extern from "Python.h":
+    ctypedef struct Subtype "PyTypeObject":
+        PyTypeObject* tp_base
 
 
 cdef class Quantized:
@@ -14,6 +21,10 @@ cpdef object as_tensor(object value)
 cpdef object data_of(object tensor)
 cpdef int find_axis(object axis, int ndim, str layout=*) except -1
 cpdef QParams fit(QParams qparams, tuple shape)
+
+
+cdef inline bint is_qtensor(PyObject* value) noexcept:
+    return (<Subtype*>value.ob_type).tp_base == <PyTypeObject*>Quantized
 
 
 cdef inline int hold(Quantized tensor, object data, QParams qparams, str layout) except -1:

@@ -180,6 +180,7 @@ cdef int bind_unusual(Workspace work, Part* part, Array* array, const Array* out
     if is_in_slot and c.method == COPY and not is_swapped(array):
         return leave_out(work, part)
     work.spoils_inputs |= overlaps
+    work.job.is_dense &= not converts_in_slot
     if overlaps and not converts_in_slot:
         array = separate(work, array, out)
     if c.method == NUMPY:
@@ -206,7 +207,7 @@ cdef inline Py_ssize_t extra_cost(const Job* job, const Part* part, const Conver
     """What a part's run costs beyond a plain copy."""
     cdef Py_ssize_t cost = job.itemsize
     if c.method == TABLE:
-        cost = kernels.lookup_cost
+        cost = kernels.lookup_cost if c.table.mapping == THROUGH_TABLE else LINE_COST
     elif c.method == DIRECT:
         cost = max(DIRECT_COST, job.itemsize)
     if part.strides_at != IN_ROWS or job.strides_at != IN_ROWS:

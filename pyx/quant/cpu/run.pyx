@@ -6,14 +6,17 @@ from quant.platform.host import last_level_cache
 
 cimport cython
 cimport numpy as cnp
-from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
+from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
 from quant.core.arrays cimport *
-from quant.core.operands cimport CONVERT, HOST, NOWHERE, Geometry, input_axis
-from quant.core.tensor cimport data_of
+from quant.core.dtypes cimport dtype_of
+from quant.core.grid cimport QParams
+from quant.core.operands cimport CONCAT, CONVERT, HOST, NOWHERE, Geometry, has_shape, input_axis
+from quant.core.tensor cimport Quantized, data_of, is_qtensor
 from quant.cpu.buffers cimport allocate
 from quant.cpu.order cimport sort_axes
 from quant.cpu.scan cimport value_range
@@ -22,12 +25,13 @@ from quant.kernels.dispatch cimport kernels
 from quant.kernels.granularity cimport MAX_DIMS
 from quant.kernels.job cimport *
 from quant.kernels.tuning cimport *
-from quant.kernels.types cimport is_float, traits
+from quant.kernels.types cimport OTHER, is_float, traits
 from quant.platform.clock cimport now
 
 cnp.import_array()
 
 include "binding.pxi"
+include "repeat.pxi"
 
 cdef enum:
     KEPT_PARTS = 1024
@@ -90,7 +94,7 @@ cdef int fill_foreign_order(Recipe recipe, Operands inputs, cnp.ndarray out) exc
 
 def last_routes():
     """The routes that the latest join of up to KEPT_PARTS inputs took, for tests to see."""
-    names = "end-to-end tiles weave through-cache table line stream gather threaded".split()
+    names = "end-to-end tiles weave zip through-cache table line stream gather threaded".split()
     return {name for event, name in enumerate(names) if kept.events[event]}
 
 
@@ -114,8 +118,6 @@ cdef int fill(Recipe recipe, Operands inputs, const Array* out, const int* order
             execute(work)
             if work.left_to_numpy is not None:
                 finish_with_numpy(work.left_to_numpy, recipe.slots(<object>out))
-            if work.events[<int>OVERFLOWED]:
-                report_overflow()
     finally:
         if work.copies is not None or work.left_to_numpy is not None:
             work.copies = work.left_to_numpy = None
@@ -162,6 +164,8 @@ cdef inline int execute(Workspace work) except -1:
         nan_input = kernels.join(&work.job, &work.parts[0], &everything)
     if nan_input >= 0:
         raise nan_error(nan_input)
+    if work.events[<int>OVERFLOWED]:
+        report_overflow()
     return 0
 
 

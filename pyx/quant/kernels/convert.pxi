@@ -94,24 +94,3 @@ cdef bint convert(const Job* job, const Part* part, Py_ssize_t start, Py_ssize_t
         is_number &= convert_run(job, part, <char*>gathered, start, piece, target, access)
         start, count, target = start + piece, count - piece, target + piece * job.itemsize
     return is_number
-
-
-cdef uint8_t all_bytes[256]
-all_bytes[:] = list(range(256))
-
-
-cdef void build_table(Conversion* c, uint8_t* entries) noexcept nogil:
-    """Tabulate a per-tensor 8-bit conversion, and see whether a line may stand in for it."""
-    cdef Spread decoding, encoding
-    cdef char on_the_line[256]
-    cdef Runs run = Runs(&on_the_line[0], 0, <char*>all_bytes, 0, 256, 1)
-    start_spread(&decoding, &c.source)
-    start_spread(&encoding, &c.target)
-    convert_chunk(c, <char*>all_bytes, &decoding, &encoding, 256, <char*>entries, PLAIN, NULL)
-    c.method, c.table = TABLE, entries
-    c.is_line = USES_LINES and c.source_type <= UINT8 and c.target_type <= UINT8
-    if c.is_line:
-        c.slope = c.source.scale / c.target.scale
-        c.intercept = c.target.zero - middle_code(c.target_type) - <double>c.source.zero * c.slope
-        map_long(run, c, PLAIN)
-        c.is_line = memcmp(on_the_line, entries, 256) == 0

@@ -23,6 +23,10 @@ cdef struct Totals:
     double noise[SPAN]
     double is_wrong[SPAN]
 
+# How much a span needs looked at.
+cdef enum Depth:
+    ALL_CLOSE, ANY_VALUES, WITH_REFERENCE
+
 cdef double FLOAT32_NOISE = 2.0 ** -23
 cdef double LEAST_STEP = 2.0 ** -200  # stands in for a scale of zero
 
@@ -152,8 +156,18 @@ cdef inline int64_t is_far(const Reals* held, int i, double want, double allowed
     return (1 - same) & (1 - (gap <= allowed))
 
 
+cdef inline bint is_close(const Reals* given, const Reals* result, int count,
+                          double tolerance) noexcept nogil:
+    """Whether every value is finite and within the tolerance, so that none is wrong or clipped."""
+    cdef int64_t close = 0
+    cdef int i
+    for i in range(count):
+        close += fabs(result.value[i] - given.value[i]) <= tolerance * result.step[i]
+    return close == count
+
+
 cdef inline int64_t compare_span(const Reals* given, const Reals* result, const Reals* reference,
-                                 bint has_reference, int count, double tolerance, double slack,
+                                 Depth depth, int count, double tolerance, double slack,
                                  Totals* totals, Errors* errors) noexcept nogil:
     """Add one span to the totals, and return how many of its values are wrong."""
     cdef int64_t wrongs = 0, changed = 0, clipped = 0, zeroed = 0, survived = 0, strayed = 0
@@ -162,10 +176,10 @@ cdef inline int64_t compare_span(const Reals* given, const Reals* result, const 
     cdef int i
     for i in range(count):
         want, got, step, lost_before = given.value[i], result.value[i], result.step[i], 0
-        size = finite_size(want)
+        size = fabs(want) if depth == ALL_CLOSE else finite_size(want)
         allowed = allowance(step, size, tolerance, slack)
         wrong = is_far(result, i, want, allowed)
-        if has_reference:
+        if depth == WITH_REFERENCE:
             want, step = reference.value[i], step + given.step[i] / 2
             size = finite_size(want)
             allowed = allowance(step, size, tolerance, slack)
@@ -174,17 +188,18 @@ cdef inline int64_t compare_span(const Reals* given, const Reals* result, const 
             wrong &= is_far(result, i, want, allowed)
             strayed += is_far(given, i, want,
                               allowance(given.step[i], size, tolerance, 2 * FLOAT32_NOISE))
-        same = (got == want) | (got != got) & (want != want)
-        error = 0 if same else fabs(got - want)
-        error = error if error < INFINITY else INFINITY
-        reachable = min(max(want, result.low[i]), result.high[i])
-        clipped += (1 - same) & (
-            lost_before | (fabs(want - reachable) > allowed) | (fabs(got) == INFINITY))
-        wrongs += wrong
+        error = fabs(got - want)
+        if depth != ALL_CLOSE:
+            same = (got == want) | (got != got) & (want != want)
+            error = 0 if same else error if error < INFINITY else INFINITY
+            reachable = min(max(want, result.low[i]), result.high[i])
+            clipped += (1 - same) & (
+                lost_before | (fabs(want - reachable) > allowed) | (fabs(got) == INFINITY))
+            wrongs += wrong
+            totals.is_wrong[i] = 1.0 if wrong else 0.0
         changed += error > FLOAT32_NOISE * size
         zeroed += (got == 0) & (want != 0)
         survived += 1 - (2 * fabs(got) <= result.step[i])  # an offset grid has no exact zero
-        totals.is_wrong[i] = 1.0 if wrong else 0.0
         totals.max_error[i] = max(totals.max_error[i], error)
         totals.max_steps[i] = max(totals.max_steps[i], error / step)
         totals.signal[i] += size * size
@@ -215,11 +230,14 @@ cdef int measure_errors(Flat given, Flat result, Flat reference, Py_ssize_t firs
         read_reals(result, start, count, start == first, &given_reals, &result_reals)
         if reference is not None:
             read_reals(reference, start, count, start == first, NULL, &reference_reals)
-            wrongs = compare_span(&given_reals, &result_reals, &reference_reals, True, count,
-                                  tolerance, slack, &totals, errors)
+            wrongs = compare_span(&given_reals, &result_reals, &reference_reals, WITH_REFERENCE,
+                                  count, tolerance, slack, &totals, errors)
+        elif is_close(&given_reals, &result_reals, count, tolerance):
+            wrongs = compare_span(&given_reals, &result_reals, NULL, ALL_CLOSE, count, tolerance,
+                                  slack, &totals, errors)
         else:
-            wrongs = compare_span(&given_reals, &result_reals, NULL, False, count,
-                                  tolerance, slack, &totals, errors)
+            wrongs = compare_span(&given_reals, &result_reals, NULL, ANY_VALUES, count, tolerance,
+                                  slack, &totals, errors)
         if wrongs and errors.first_wrong < 0:
             for i in reversed(range(count)):
                 if totals.is_wrong[i]:

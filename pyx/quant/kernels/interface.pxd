@@ -1,8 +1,8 @@
 # What each instruction set's module provides.
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t
 
 from quant.kernels.flat cimport Flat
-from quant.kernels.job cimport Conversion, Job, Part, Share
+from quant.kernels.job cimport Conversion, Job, Part, Share, Table
 
 
 cdef struct Errors:
@@ -20,7 +20,7 @@ cdef struct Errors:
 cdef struct Kernels:
     int lookup_cost
     Py_ssize_t (*join)(const Job*, const Part*, const Share*) noexcept nogil
-    void (*build_table)(Conversion*, uint8_t*) noexcept nogil
+    void (*build_table)(Conversion*, Table*) noexcept nogil
     # The scans raise only in a build with bounds checks.
     int (*widen)(Flat, Py_ssize_t, Py_ssize_t, bint, float*, float*) except -1 nogil
     int (*measure_errors)(Flat, Flat, Flat, Py_ssize_t, Py_ssize_t, double, Errors*) except -1 nogil

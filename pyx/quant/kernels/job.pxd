@@ -21,7 +21,7 @@ cdef enum Method:
 
 # What a job notes as it runs: the routes that it takes, and a value that overflowed.
 cdef enum Event:
-    END_TO_END, TILES, WEAVE, THROUGH_CACHE, LOOKUP, LINE, STREAM, GATHER, THREADED
+    END_TO_END, TILES, WEAVE, ZIP, THROUGH_CACHE, LOOKUP, LINE, STREAM, GATHER, THREADED
     OVERFLOWED, EVENTS
 
 # How to get at memory, which depends on how a job compares with the last-level cache.
@@ -29,6 +29,20 @@ cdef enum Access:
     PLAIN
     PREFETCHED  # the inputs and the result fit
     STREAMED  # not even the result fits, so it bypasses the cache
+
+# How bytes are changed on their way. table.pxi explains the lines.
+cdef enum Mapping:
+    UNCHANGED, THROUGH_TABLE, ALONG_LINE, ALONG_CLIPPED_LINE
+
+cdef struct Table:
+    uint8_t entries[TABLE_SIZE]
+    uint8_t rows[16]
+    uint8_t columns[16]
+    uint8_t row_carries[16]
+    uint8_t column_carries[16]
+    uint8_t flip  # makes a code a signed byte
+    uint8_t first, last  # of those, the ends of the line
+    Mapping mapping
 
 # How one input becomes its part of the result.
 cdef struct Conversion:
@@ -41,10 +55,7 @@ cdef struct Conversion:
     bint may_overflow  # a finite value may become infinite
     Grid source
     Grid target
-    const uint8_t* table
-    bint is_line  # code * slope + intercept gives all 256 entries of the table
-    float slope
-    float intercept
+    const Table* table
 
 # Where one input lies. The address is an integer because a memoryview's items hold no pointers.
 cdef struct Part:
@@ -69,7 +80,7 @@ cdef struct Job:
     Py_ssize_t itemsize
     Py_ssize_t pitch
     Py_ssize_t strides_at
-    bint is_dense  # whether the result is contiguous and the parts fill all of it
+    bint is_dense  # whether the result is contiguous and holds no input, and the parts fill it
     bint only_copies  # whether every input is contiguous and needs no conversion
     bint has_strides  # whether any array is not in rows
     Access access

@@ -19,15 +19,18 @@ include "elements.pxi"
 include "rounding.pxi"
 include "spread.pxi"
 include "codec.pxi"
+include "table.pxi"
 include "runs.pxi"
 include "strided.pxi"
 include "convert.pxi"
 include "tiles.pxi"
+include "strands.pxi"
 include "weave.pxi"
+include "zip.pxi"
 include "routes.pxi"
 include "ranges.pxi"
 include "errors.pxi"
 
-cdef Kernels table = Kernels(LOOKUP_COST, join, build_table, widen, measure_errors)
-kernels = PyCapsule_New(&table, "quant.kernels", NULL)
+cdef Kernels interface = Kernels(LOOKUP_COST, join, build_table, widen, measure_errors)
+kernels = PyCapsule_New(&interface, "quant.kernels", NULL)
 isa = ISA.decode()

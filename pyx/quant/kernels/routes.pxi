@@ -8,11 +8,14 @@ cdef inline Event choose_route(const Job* job, const Part* parts, Share share,
         return END_TO_END
     if job.access == STREAMED and job.pitch <= min(BUFFERED, STREAMED_RUN * job.count):
         return THROUGH_CACHE
-    if (SHUFFLE_REACH and share.end_row - share.first_row >= WOVEN_ROWS
-            and 1 < job.count <= MAX_STRANDS and job.pitch <= MAX_COLUMNS * VEC
-            and plan_weave(weave, job, parts)):
-        return WEAVE
-    return TILES
+    cdef Py_ssize_t rows = share.end_row - share.first_row
+    cdef bint may_weave = (SHUFFLE_REACH and rows >= WOVEN_ROWS and 1 < job.count <= MAX_WOVEN
+                           and job.pitch <= MAX_COLUMNS * VEC)
+    # One pass of picks that reach across a whole wide vector is faster than the zip.
+    cdef bint weaves_best = may_weave and SHUFFLE_REACH > 16 and job.count <= PICKS_AT_ONCE
+    if job.count > 1 and rows >= ZIPPED_ROWS and not weaves_best and can_zip(job, parts):
+        return ZIP
+    return WEAVE if may_weave and plan_weave(weave, job, parts) else TILES
 
 
 cdef Py_ssize_t join(const Job* job, const Part* parts, const Share* share) noexcept nogil:
@@ -26,6 +29,8 @@ cdef Py_ssize_t join(const Job* job, const Part* parts, const Share* share) noex
         nan_input = join_through_cache(job, parts, share[0])
     elif route == WEAVE:
         nan_input = join_woven(&weave, job, parts, share[0])
+    elif route == ZIP:
+        nan_input = join_zipped(job, parts, share[0])
     else:
         nan_input = join_tiles(job, parts, share[0])
     if job.access == STREAMED:

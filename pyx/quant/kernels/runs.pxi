@@ -2,12 +2,7 @@
 # overlap here, so a ragged end is finished by stepping back and redoing a whole piece.
 
 cdef enum:
-    FUSED_RUN = VEC * FUSED_VECTORS * (LOOKUP_COST > 1)
     MAPPED_VECTORS = MAPPED // VEC
-    USES_LINES = (LOOKUP_COST > 4) * FAST_FMA  # multiply-add is faster than a look-up
-
-cdef enum Mapping:
-    UNCHANGED, THROUGH_TABLE, LINE_FROM_INT8, LINE_FROM_UINT8
 
 cdef struct Runs:
     char* target
@@ -17,27 +12,9 @@ cdef struct Runs:
     Py_ssize_t width
     Py_ssize_t count
 
-cdef struct Mapper:
-    vtable table
-    vfloat slope
-    vfloat intercept
-    uint32_t flips
-
-
-cdef inline vint on_line(const char* source, Mapping mapping, const Mapper* m) noexcept nogil:
-    cdef vfloat codes = load_floats(source, traits(INT8 if mapping == LINE_FROM_INT8 else UINT8))
-    return i_from_floats(f_fma(codes, m.slope, m.intercept))
-
 
 cdef inline vbyte fetch(const char* source, Mapping mapping, const Mapper* m) noexcept nogil:
-    if mapping == UNCHANGED:
-        return v_load(source)
-    if mapping == THROUGH_TABLE:
-        return v_lookup(m.table, v_load(source))
-    return v_xor(v_pack_int8(
-        on_line(source, mapping, m), on_line(source + LANES, mapping, m),
-        on_line(source + 2 * LANES, mapping, m), on_line(source + 3 * LANES, mapping, m),
-    ), m.flips)
+    return look_up(v_load(source), mapping, m)
 
 
 cdef inline void move_few(Runs runs, int vectors, Mapping mapping, const Mapper* m,
@@ -146,15 +123,14 @@ cdef void move_runs(const Runs* runs, Access access) noexcept nogil:
 
 cdef inline void map_long(Runs runs, const Conversion* c, Access access) noexcept nogil:
     cdef Mapper m
-    if USES_LINES and c.is_line:
-        m.slope, m.intercept = f_splat(c.slope), f_splat(c.intercept)
-        m.flips = sign_flips(traits(c.target_type))
-        if c.source_type == INT8:
-            move_long(runs, LINE_FROM_INT8, &m, access)
-        else:
-            move_long(runs, LINE_FROM_UINT8, &m, access)
+    if USES_LINES and c.table.mapping == ALONG_LINE:
+        load_mapper(&m, c.table, ALONG_LINE)
+        move_long(runs, ALONG_LINE, &m, access)
+    elif USES_LINES and c.table.mapping == ALONG_CLIPPED_LINE:
+        load_mapper(&m, c.table, ALONG_CLIPPED_LINE)
+        move_long(runs, ALONG_CLIPPED_LINE, &m, access)
     else:
-        m.table = v_table(c.table)
+        load_mapper(&m, c.table, THROUGH_TABLE)
         move_long(runs, THROUGH_TABLE, &m, access)
 
 
@@ -182,7 +158,7 @@ cdef void map_short(const Runs* runs, const Conversion* c, Access access) noexce
 
 
 cdef inline void map_masked(Runs runs, const Conversion* c) noexcept nogil:
-    cdef vtable table = v_table(c.table)
+    cdef vtable table = v_table(c.table.entries)
     cdef Py_ssize_t row
     cdef vbyte codes
     for row in range(runs.count):
@@ -193,15 +169,15 @@ cdef inline void map_masked(Runs runs, const Conversion* c) noexcept nogil:
 cdef void map_runs(const Job* job, const Runs* runs, const Conversion* c,
                    Access access) noexcept nogil:
     cdef Py_ssize_t row, i
-    note(job, LINE if c.is_line else LOOKUP)
+    note(job, LOOKUP if c.table.mapping == THROUGH_TABLE else LINE)
     if HAS_MASKS and runs.width < VEC and (runs.width >= MASKED_RUN or runs.count <= MASKED_ROWS):
         map_masked(runs[0], c)
     elif runs.width * runs.count <= FEW_BYTES and runs.width < VEC:
         for row in range(runs.count):
             for i in range(runs.width):
-                runs.target[row * runs.target_pitch + i] = c.table[
+                runs.target[row * runs.target_pitch + i] = c.table.entries[
                     <uint8_t>runs.source[row * runs.source_pitch + i]]
-    elif runs.width < VEC or runs.width < FUSED_RUN and runs.width % VEC and runs.count > 1:
+    elif runs.width < VEC:
         map_short(runs, c, access)
     else:
         map_long(runs[0], c, access)

@@ -128,7 +128,7 @@ cdef inline Py_ssize_t pick_runs(Runs runs) noexcept nogil:
     cdef vbyte picks = v_load(index)
     for load in range(loads):
         v_store(runs.target + load * per_load * width,
-                v_pick(v_zero(), v_load(runs.source + load * per_load * pitch + lowest), picks))
+                v_shuffle(v_load(runs.source + load * per_load * pitch + lowest), picks))
     return loads * per_load
 
 
@@ -171,18 +171,24 @@ cdef inline void transpose(Runs rows, Py_ssize_t columns, int unit) noexcept nog
 cdef inline void transpose_tile(char* target, Py_ssize_t target_pitch, const char* source,
                                 Py_ssize_t source_pitch, int unit) noexcept nogil:
     cdef vtile rows[16]
-    cdef vtile zipped[16]
-    cdef int side = 16 // unit, _, i
+    cdef int side = 16 // unit, i
     for i in range(side):
         memcpy(&rows[i], source + i * source_pitch, 16)
-    for _ in range(4 - unit // 2):  # zipping the halves log2(side) times transposes
-        for i in range(side // 2):
-            zipped[2 * i] = t_zip_low(rows[i], rows[i + side // 2], unit)
-            zipped[2 * i + 1] = t_zip_high(rows[i], rows[i + side // 2], unit)
-        for i in range(side):
-            rows[i] = zipped[i]
+    zip_tiles(rows, side, unit)
     for i in range(side):
         memcpy(target + i * target_pitch, &rows[i], 16)
+
+
+cdef inline void zip_tiles(vtile* tiles, int count, int unit) noexcept nogil:
+    """Rearrange 1, 2, 4, 8 or 16 tiles so that they hold a unit from each in turn."""
+    cdef vtile zipped[16]
+    cdef int _, i
+    for _ in range((count > 1) + (count > 2) + (count > 4) + (count > 8)):
+        for i in range(count // 2):
+            zipped[2 * i] = t_zip_low(tiles[i], tiles[i + count // 2], unit)
+            zipped[2 * i + 1] = t_zip_high(tiles[i], tiles[i + count // 2], unit)
+        for i in range(count):
+            tiles[i] = zipped[i]
 
 
 cdef void swap_bytes(char* data, Py_ssize_t size, int itemsize) noexcept nogil:

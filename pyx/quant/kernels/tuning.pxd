@@ -13,16 +13,18 @@ cdef enum:  # Bytes, unless the name says otherwise.
     LONG_RUN = 1024  # such a run is converted straight into its slot
     # Runs
     ALIGNED_VECTORS = 8  # from here on, aligning the stores pays
-    FUSED_VECTORS = 4  # where look-ups are slow, shorter runs are mapped in scratch memory
+    TABULATED = 768  # where look-ups are slow, a shorter input does not repay its table
     FEW_BYTES = 64  # so few are looked up one by one
     MASKED_ROWS = 64  # more and shorter runs than these two are quicker through scratch memory
     MASKED_RUN = 8
     MAPPED = 4096
     PICKED_RUNS = 128  # fewer do not repay building a shuffle
     TRANSPOSED_SIDE = 64  # a cache line
-    # The weave
+    # The weave and the zip
     WOVEN_ROWS = 256  # fewer do not repay the planning
-    WOVEN_TILE = 8192
+    WOVEN_TILE = 16384
+    ZIPPED_ROWS = 32
+    ZIPPED_WIDTH = 64  # of each row at once: a cache line
     FEWEST_MOVES = 3  # per vector; with fewer, moving run by run is faster
     FUSED_PICKS = 2  # with more per column, mapping each load costs more than staging
     # Conversions and scans, in elements
@@ -42,7 +44,8 @@ cdef enum:  # Bytes, unless the name says otherwise.
     POOL_BYTES = 256 << 20
     # Costs: a plain copy of so many bytes would take about as long
     RUN_COST = 24
-    DIRECT_COST = 6  # per element, as are the next two
+    DIRECT_COST = 6  # per element, as are the next three
+    LINE_COST = 3
     STRIDED_COST = 4
     TALLY_COST = 32
     COST_PER_THREAD = 128 << 10

@@ -1,19 +1,21 @@
 # Narrow rows: each vector of the result is shuffled together from one load per input.
 #
-# A band of whole rows is cut into columns one vector wide. A column's shuffles are the same in
-# every band, so they stay in registers while it is written down a tile of bands.
+# A band is as many rows as fit a vector, whose store spills into the next band, or else one row,
+# cut into columns one vector wide. A column's shuffles are the same in every band, so they stay in
+# registers while it is written down a tile of bands.
 
 cdef enum:
-    MAX_STRANDS = 32  # inputs
     MAX_COLUMNS = 16
-    MAX_PICKS = 96
+    MAX_WOVEN = 32  # inputs
+    MAX_PICKS = 2 * MAX_WOVEN + MAX_COLUMNS
     PICKS_AT_ONCE = 4
-    WOVEN_VECTORS = WOVEN_TILE // VEC + MAX_STRANDS + 2  # with room for the loads to overreach
-    # A load is placed so that the input's bytes for each half of the vector lie in that half.
+    BANDS_AT_ONCE = 2
+    MERGED_VECTORS = WOVEN_TILE // VEC
+    # A long load is placed so that the input's bytes for each half of the vector lie in that half.
     PIVOT = VEC - SHUFFLE_REACH
 
 cdef enum Start:
-    ALL_SHORT, LONG_FIRST, MERGING  # the last adds to what earlier picks wrote
+    ALL_SHORT, LONG_FIRST, MERGING  # the last adds to what earlier picks left in scratch memory
 
 # One input's bytes in one column.
 cdef struct Pick:
@@ -24,30 +26,23 @@ cdef struct Pick:
 cdef struct Weave:
     int row_bytes
     int band_rows
+    int band_bytes
     int columns
     int margin  # rows at each end of an input that the loads must keep away from
-    int widths[MAX_STRANDS]
-    const uint8_t* tables[MAX_STRANDS]
-    const char* sources[MAX_STRANDS]  # of the current tile
+    int widths[MAX_WOVEN]
+    const Table* tables[MAX_WOVEN]
     bint has_long_load[MAX_COLUMNS]
     int first_pick[MAX_COLUMNS + 1]
     Pick picks[MAX_PICKS]
 
-
-cdef inline int best_band_rows(int row_bytes, int most_columns) noexcept nogil:
-    """The band that wastes the least of its last column."""
-    cdef int columns, rows, best_rows = 0, best_columns = 1
-    for columns in range(1, most_columns + 1):
-        rows = columns * VEC // row_bytes
-        if rows * row_bytes >= VEC and rows * best_columns > best_rows * columns:
-            best_rows, best_columns = rows, columns
-            if rows * row_bytes == columns * VEC:
-                break
-    return best_rows
+# Equally spaced vectors, one for each band.
+cdef struct Stripe:
+    char* top
+    Py_ssize_t pitch
 
 
 cdef inline int column_start(const Weave* weave, int column) noexcept nogil:
-    return min(column * VEC, weave.band_rows * weave.row_bytes - VEC)
+    return max(min(column * VEC, weave.band_bytes - VEC), 0)
 
 
 cdef inline int bytes_before(int at, int row_bytes, int offset, int width) noexcept nogil:
@@ -55,11 +50,11 @@ cdef inline int bytes_before(int at, int row_bytes, int offset, int width) noexc
     return at // row_bytes * width + min(max(at % row_bytes - offset, 0), width)
 
 
-cdef inline void fill_pick(Pick* pick, int start, int row_bytes, int offset,
-                           int width) noexcept nogil:
+cdef inline void fill_pick(Pick* pick, int start, int row_bytes, int offset, int width,
+                           int pivot) noexcept nogil:
     # A multiplication, exact over a band, lets the compiler vectorize the division.
     cdef int inverse = (1 << 20) // row_bytes + 1, lane, row, within
-    cdef int load_at = bytes_before(start + PIVOT, row_bytes, offset, width) - PIVOT
+    cdef int load_at = bytes_before(start + pivot, row_bytes, offset, width) - pivot
     for lane in range(VEC):
         row = (start + lane) * inverse >> 20
         within = start + lane - row * row_bytes - offset
@@ -75,7 +70,7 @@ cdef inline int plan_column(Weave* weave, int column, int strands) noexcept nogi
     weave.has_long_load[column] = False
     for strand in range(strands):
         width = weave.widths[strand]
-        needed = (bytes_before(start + VEC, weave.row_bytes, offset, width)
+        needed = (bytes_before(min(start + VEC, weave.band_bytes), weave.row_bytes, offset, width)
                   - bytes_before(start, weave.row_bytes, offset, width))
         if needed:
             pick = &weave.picks[end]
@@ -84,7 +79,7 @@ cdef inline int plan_column(Weave* weave, int column, int strands) noexcept nogi
                 memmove(pick, &weave.picks[first], sizeof(Pick))
                 pick = &weave.picks[first]
             pick.strand = strand
-            fill_pick(pick, start, weave.row_bytes, offset, width)
+            fill_pick(pick, start, weave.row_bytes, offset, width, PIVOT * (needed > SHORT_LOAD))
             end += 1
         offset += width
     return end
@@ -100,109 +95,109 @@ cdef bint plan_weave(Weave* weave, const Job* job, const Part* parts) noexcept n
     if moves * VEC < FEWEST_MOVES * row_bytes:
         return False
     weave.row_bytes, weave.margin = row_bytes, (VEC + narrowest - 1) // narrowest
-    weave.band_rows = best_band_rows(row_bytes, min(MAX_COLUMNS, MAX_PICKS // job.count))
-    weave.columns = (weave.band_rows * row_bytes + VEC - 1) // VEC
+    weave.band_rows = max(VEC // row_bytes, 1)
+    weave.band_bytes = weave.band_rows * row_bytes
+    weave.columns = (weave.band_bytes + VEC - 1) // VEC
     weave.first_pick[0] = 0
     for column in range(weave.columns):
         weave.first_pick[column + 1] = plan_column(weave, column, job.count)
     return weave.first_pick[weave.columns] < moves * weave.band_rows
 
 
-cdef inline void weave_column(const Weave* weave, const Pick* picks, int count, Start start,
-                              bint maps, char* target, int bands) noexcept nogil:
+cdef inline void weave_column(const Weave* weave, const Strands* strands, const Pick* picks,
+                              int count, Start start, bint maps, const vbyte* merged, Stripe target,
+                              int bands) noexcept nogil:
     cdef vbyte indices[PICKS_AT_ONCE]
     cdef vtable tables[PICKS_AT_ONCE]
     cdef const char* sources[PICKS_AT_ONCE]
     cdef Py_ssize_t pitches[PICKS_AT_ONCE]
-    cdef Py_ssize_t pitch = weave.band_rows * weave.row_bytes, band
     cdef const char* source
-    cdef vbyte woven, loaded
-    cdef int k
+    cdef vbyte woven = v_zero(), loaded
+    cdef int _, band, k
     for k in range(count):
         indices[k] = v_load(picks[k].index)
-        sources[k] = weave.sources[picks[k].strand] + picks[k].load_at
+        sources[k] = strands.sources[picks[k].strand] + picks[k].load_at
         pitches[k] = weave.band_rows * weave.widths[picks[k].strand]
-        tables[k] = v_table(weave.tables[picks[k].strand] if maps else &all_bytes[0])
-    for band in range(bands):
-        woven = v_load(target + band * pitch) if start == MERGING else v_zero()
+        tables[k] = v_table(weave.tables[picks[k].strand].entries)
+    for _ in range(bands // BANDS_AT_ONCE):
+        for band in range(BANDS_AT_ONCE):
+            if start == MERGING:
+                woven = merged[band]
+            for k in range(count):
+                source = sources[k] + band * pitches[k]
+                loaded = v_load(source) if k == 0 and start == LONG_FIRST else v_load_short(source)
+                loaded = v_lookup(tables[k], loaded) if maps else loaded
+                if k or start == MERGING:
+                    woven = v_pick(woven, loaded, indices[k])
+                else:
+                    woven = v_shuffle(loaded, indices[k])
+            v_store(target.top + band * target.pitch, woven)
         for k in range(count):
-            source = sources[k] + band * pitches[k]
-            v_prefetch(source, PREFETCH_DISTANCE)
-            loaded = v_load(source) if k == 0 and start == LONG_FIRST else v_load_short(source)
-            woven = v_pick(woven, v_lookup(tables[k], loaded) if maps else loaded, indices[k])
-        v_store(target + band * pitch, woven)
+            sources[k] += BANDS_AT_ONCE * pitches[k]
+        target.top += BANDS_AT_ONCE * target.pitch
+        merged += BANDS_AT_ONCE
 
 
-cdef inline void start_column(const Weave* weave, const Pick* picks, int count, Start start,
-                              bint maps, char* target, int bands) noexcept nogil:
+cdef inline void start_column(const Weave* weave, const Strands* strands, const Pick* picks,
+                              int count, Start start, bint maps, const vbyte* merged, Stripe target,
+                              int bands) noexcept nogil:
     if count == 1:
-        weave_column(weave, picks, 1, start, maps, target, bands)
+        weave_column(weave, strands, picks, 1, start, maps, merged, target, bands)
     elif count == 2:
-        weave_column(weave, picks, 2, start, maps, target, bands)
+        weave_column(weave, strands, picks, 2, start, maps, merged, target, bands)
     elif count == 3:
-        weave_column(weave, picks, 3, start, maps, target, bands)
+        weave_column(weave, strands, picks, 3, start, maps, merged, target, bands)
     else:
-        weave_column(weave, picks, 4, start, maps, target, bands)
+        weave_column(weave, strands, picks, 4, start, maps, merged, target, bands)
 
 
-cdef inline void weave_bands(const Weave* weave, bint maps, char* target,
+cdef inline void weave_bands(const Weave* weave, const Strands* strands, bint maps, char* target,
                              int bands) noexcept nogil:
-    cdef int column, first, end, count
-    cdef char* top
+    cdef vbyte merged[MERGED_VECTORS]
+    cdef Stripe scratch = Stripe(<char*>merged, VEC), result, stripe
+    cdef const Pick* picks
+    cdef int column, left, count
     for column in range(weave.columns):
-        top = target + column_start(weave, column)
-        first, end = weave.first_pick[column], weave.first_pick[column + 1]
-        count = (end - first - 1) % PICKS_AT_ONCE + 1
+        result = Stripe(target + column_start(weave, column), weave.band_bytes)
+        picks = &weave.picks[weave.first_pick[column]]
+        left = weave.first_pick[column + 1] - weave.first_pick[column]
+        count = (left - 1) % PICKS_AT_ONCE + 1
+        stripe = result if left == count else scratch
         if SHORT_LOAD < VEC and weave.has_long_load[column]:
-            start_column(weave, &weave.picks[first], count, LONG_FIRST, maps, top, bands)
+            start_column(weave, strands, picks, count, LONG_FIRST, maps, merged, stripe, bands)
         else:
-            start_column(weave, &weave.picks[first], count, ALL_SHORT, maps, top, bands)
-        first += count
-        while first < end:
-            weave_column(weave, &weave.picks[first], PICKS_AT_ONCE, MERGING, maps, top, bands)
-            first += PICKS_AT_ONCE
-
-
-cdef inline bint is_flat(const Job* job, const Part* part, Method method) noexcept nogil:
-    return (job.conversions[part.index].method == method and part.strides_at == IN_ROWS
-            and part.pitch == part.run * job.itemsize)
+            start_column(weave, strands, picks, count, ALL_SHORT, maps, merged, stripe, bands)
+        while left > count:
+            picks, left, count = picks + count, left - count, PICKS_AT_ONCE
+            weave_column(weave, strands, picks, PICKS_AT_ONCE, MERGING, maps, merged,
+                         result if left == count else scratch, bands)
 
 
 cdef Py_ssize_t weave_rows(Weave* weave, const Job* job, const Part* parts, Py_ssize_t row,
                            Py_ssize_t bands) noexcept nogil:
-    """Write `bands` bands from `row` on. Inputs that cannot be loaded as they are get staged."""
-    cdef vbyte stage[WOVEN_VECTORS]
-    cdef bint is_staged[MAX_STRANDS]
-    cdef bint maps = False, stages = False
-    cdef bint may_map = (LOOKUP_COST == 1
-                         and weave.first_pick[weave.columns] <= FUSED_PICKS * weave.columns)
-    cdef Py_ssize_t rows, i
-    cdef vbyte* room
+    cdef Strands strands
+    cdef int picks = weave.first_pick[weave.columns], i
+    cdef bint may_map = LOOKUP_COST == 1 and picks <= FUSED_PICKS * weave.columns
+    cdef bint maps = False, is_one_pass = weave.columns == 1 and picks <= PICKS_AT_ONCE
+    cdef Py_ssize_t tile = WOVEN_TILE // max(weave.band_bytes, VEC) & -BANDS_AT_ONCE, nan_input
     for i in range(job.count):
-        weave.tables[i], is_staged[i] = &all_bytes[0], not is_flat(job, &parts[i], COPY)
+        weave.tables[i] = &identity
         if may_map and is_flat(job, &parts[i], TABLE):
             note(job, LOOKUP)
-            weave.tables[i], is_staged[i], maps = job.conversions[parts[i].index].table, False, True
-        stages |= is_staged[i]
-    cdef Py_ssize_t tile = WOVEN_TILE // (weave.band_rows * weave.row_bytes)
-    if weave.first_pick[weave.columns] == weave.first_pick[1] <= PICKS_AT_ONCE and not stages:
-        tile = 1 << 20  # one pass has nothing to keep in the cache
+            weave.tables[i], maps = job.conversions[parts[i].index].table, True
+        is_one_pass &= is_ready(job, &parts[i], may_map)
+    if is_one_pass:  # it has nothing to keep in the cache
+        tile = 1 << 20
     while bands:
         tile = min(tile, bands)
-        rows, room = tile * weave.band_rows, stage + 1
-        for i in range(job.count):
-            weave.sources[i] = <char*>parts[i].source + row * parts[i].pitch
-            if is_staged[i]:
-                if not convert(job, &parts[i], row * parts[i].run, rows * parts[i].run,
-                               <char*>room, staged_access(job)):
-                    return parts[i].index
-                weave.sources[i] = <char*>room
-                room += (rows * weave.widths[i] + VEC - 1) // VEC
+        nan_input = lay_strands(&strands, job, parts, job.count, row, tile * weave.band_rows, maps)
+        if nan_input >= 0:
+            return nan_input
         if LOOKUP_COST == 1 and maps:
-            weave_bands(weave, True, <char*>job.out + row * job.pitch, tile)
+            weave_bands(weave, &strands, True, <char*>job.out + row * job.pitch, tile)
         else:
-            weave_bands(weave, False, <char*>job.out + row * job.pitch, tile)
-        row, bands = row + rows, bands - tile
+            weave_bands(weave, &strands, False, <char*>job.out + row * job.pitch, tile)
+        row, bands = row + tile * weave.band_rows, bands - tile
     return -1
 
 
@@ -214,11 +209,13 @@ cdef Py_ssize_t join_woven(Weave* weave, const Job* job, const Part* parts,
         if (job.out + row * job.pitch) % VEC == 0:
             first = row
             break
-    cdef Py_ssize_t end = min(share.end_row, job.rows - weave.margin)
-    cdef Py_ssize_t bands = max(end - first, 0) // weave.band_rows
+    # The last band spills into one more row, which must be this thread's and is written after it.
+    cdef Py_ssize_t end = min(share.end_row - 1, job.rows - weave.margin)
+    cdef Py_ssize_t bands = max(end - first, 0) // weave.band_rows & -BANDS_AT_ONCE
     if bands == 0:
         return join_tiles(job, parts, share)
     end = first + bands * weave.band_rows
-    return max(join_tiles(job, parts, Share(share.first_row, first, 0, job.row_length)),
-               weave_rows(weave, job, parts, first, bands),
-               join_tiles(job, parts, Share(end, share.end_row, 0, job.row_length)))
+    cdef Py_ssize_t nan_input = max(
+        join_tiles(job, parts, Share(share.first_row, first, 0, job.row_length)),
+        weave_rows(weave, job, parts, first, bands))
+    return max(nan_input, join_tiles(job, parts, Share(end, share.end_row, 0, job.row_length)))

@@ -52,13 +52,13 @@ cdef int plan_conversion(Recipe recipe, Rule rule, Py_ssize_t index, Py_ssize_t 
     elif recipe.qparams is not None:
         rule.apply(c, index)
     cdef bint is_reused = recipe.inputs.residences == NOWHERE  # by a plan
-    cdef Py_ssize_t repays_table = 4 if kernels.lookup_cost == 1 else TABLE_SIZE  # elements
+    cdef Py_ssize_t repays_table = 4 if kernels.lookup_cost == 1 else TABULATED
     if (size >= repays_table or is_reused) and fits_table(c):
         if not recipe.tables:
-            recipe.tables = <uint8_t*>PyMem_Malloc(recipe.inputs.count * TABLE_SIZE)
+            recipe.tables = <Table*>PyMem_Malloc(recipe.inputs.count * sizeof(Table))
             if not recipe.tables:
                 raise MemoryError()
-        kernels.build_table(c, recipe.tables + index * TABLE_SIZE)
+        kernels.build_table(c, &recipe.tables[index])
     return 0
 
 

@@ -7,7 +7,6 @@ from quant.planner.refusal import Refusal
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Malloc
-from libc.stdint cimport uint8_t
 
 from quant.core.arrays cimport descr_of, elements_in, ndim_of
 from quant.core.dtypes cimport as_dtype, dtype_of, type_from_number
@@ -20,7 +19,8 @@ from quant.core.rules cimport Rule, find_rule
 from quant.core.tensor cimport fit
 from quant.kernels.dispatch cimport kernels
 from quant.kernels.granularity cimport Grid, is_blocked, offset_at, scale_at, varies, zero_at
-from quant.kernels.job cimport COPY, DIRECT, DIV_EVEN, NUMPY, TABLE_SIZE, Conversion
+from quant.kernels.job cimport COPY, DIRECT, DIV_EVEN, NUMPY, Conversion, Table
+from quant.kernels.tuning cimport TABULATED
 from quant.kernels.types cimport (
     FLOAT32, FLOAT64, INT16, OTHER, Type, is_code, is_float, overflow_from, traits,
 )

@@ -1,5 +1,5 @@
 /* Primitives that GCC's and Clang's vector extensions give on every instruction set.
-   Each simd.h defines VEC and includes this file; kernels/simd.pxd documents them all. */
+   Each simd.h defines VEC and includes this file; vectors.pxd documents them all. */
 #include <stdint.h>
 #include <string.h>
 
@@ -7,6 +7,7 @@
 #define LANES (VEC / 4)
 
 typedef uint8_t vbyte __attribute__((vector_size(VEC)));
+typedef int8_t vsigned __attribute__((vector_size(VEC)));
 typedef int32_t vint __attribute__((vector_size(VEC)));
 typedef uint32_t vword __attribute__((vector_size(VEC)));
 typedef float vfloat __attribute__((vector_size(VEC)));
@@ -14,6 +15,9 @@ typedef float vfloat __attribute__((vector_size(VEC)));
 #ifndef SHORT_LOAD
 #define SHORT_LOAD VEC
 #define v_load_short v_load
+#endif
+#ifndef v_select
+#define v_select(mask, a, b) (((a) & (mask)) | ((b) & ~(mask)))
 #endif
 #ifndef HAS_MASKS
 #define HAS_MASKS 0
@@ -26,6 +30,11 @@ PRIMITIVE vbyte v_load(const void *p) { vbyte v; memcpy(&v, p, VEC); return v; }
 PRIMITIVE void v_store(void *p, vbyte v) { memcpy(p, &v, VEC); }
 PRIMITIVE vbyte v_xor(vbyte v, uint32_t bits) { return (vbyte)((vint)v ^ (int32_t)bits); }
 PRIMITIVE vbyte v_and(vbyte v, uint8_t bits) { return v & bits; }
+PRIMITIVE vbyte v_splat(uint8_t byte) { return byte + v_zero(); }
+PRIMITIVE vbyte v_add(vbyte a, vbyte b) { return a + b; }
+PRIMITIVE vbyte v_subtract(vbyte a, vbyte b) { return a - b; }
+PRIMITIVE vbyte v_high_nibbles(vbyte v) { return v >> 4; }
+PRIMITIVE vbyte v_greater(vbyte a, vbyte b) { return (vbyte)((vsigned)a > (vsigned)b); }
 PRIMITIVE vbyte v_from_floats(vfloat x) { return (vbyte)x; }
 PRIMITIVE void v_prefetch(const void *p, intptr_t ahead) { __builtin_prefetch((const void *)((uintptr_t)p + ahead)); }
 
@@ -55,5 +64,5 @@ typedef uint8_t vtile __attribute__((vector_size(16)));
 #define ZIP1(i, unit, first) (first + (i) / (2 * unit) * unit + (i) % unit + (i) / unit % 2 * 16)
 #define ZIP4(i, ...) ZIP1(i, __VA_ARGS__), ZIP1(i + 1, __VA_ARGS__), ZIP1(i + 2, __VA_ARGS__), ZIP1(i + 3, __VA_ARGS__)
 #define ZIP(...) SHUFFLE(a, b, ZIP4(0, __VA_ARGS__), ZIP4(4, __VA_ARGS__), ZIP4(8, __VA_ARGS__), ZIP4(12, __VA_ARGS__))
-PRIMITIVE vtile t_zip_low(vtile a, vtile b, int unit) { return unit == 1 ? ZIP(1, 0) : unit == 2 ? ZIP(2, 0) : ZIP(4, 0); }
-PRIMITIVE vtile t_zip_high(vtile a, vtile b, int unit) { return unit == 1 ? ZIP(1, 8) : unit == 2 ? ZIP(2, 8) : ZIP(4, 8); }
+PRIMITIVE vtile t_zip_low(vtile a, vtile b, int unit) { return unit == 1 ? ZIP(1, 0) : unit == 2 ? ZIP(2, 0) : unit == 4 ? ZIP(4, 0) : ZIP(8, 0); }
+PRIMITIVE vtile t_zip_high(vtile a, vtile b, int unit) { return unit == 1 ? ZIP(1, 8) : unit == 2 ? ZIP(2, 8) : unit == 4 ? ZIP(4, 8) : ZIP(8, 8); }

@@ -25,7 +25,7 @@ cdef extern from "simd.h" nogil:
 
     vbyte v_zero()
     vbyte v_load(const void* p)
-    vbyte v_load_short(const void* p)  # the first SHORT_LOAD bytes
+    vbyte v_load_short(const void* p)  # the first SHORT_LOAD bytes, in each block of v_pick
     void v_store(void* p, vbyte v)
     vbyte v_load_first(const void* p, int n)  # these touch only n bytes, fewer than VEC
     void v_store_first(void* p, int n, vbyte v)
@@ -34,7 +34,14 @@ cdef extern from "simd.h" nogil:
     void v_prefetch(const void* p, Py_ssize_t ahead)
     vbyte v_xor(vbyte v, uint32_t bits)
     vbyte v_and(vbyte v, uint8_t bits)
-    # Byte i becomes source[index[i]], unless index[i] is 255. Bytes to be replaced must be zero.
+    vbyte v_splat(uint8_t byte)
+    vbyte v_add(vbyte a, vbyte b)  # these two wrap around
+    vbyte v_subtract(vbyte a, vbyte b)
+    vbyte v_high_nibbles(vbyte v)
+    vbyte v_greater(vbyte a, vbyte b)  # of signed bytes: 255 or 0
+    vbyte v_select(vbyte mask, vbyte a, vbyte b)
+    # Byte i becomes source[index[i]]. An index of 255 leaves the byte to a later v_pick.
+    vbyte v_shuffle(vbyte source, vbyte index)
     vbyte v_pick(vbyte into, vbyte source, vbyte index)
     vtable v_table(const uint8_t* entries)
     vbyte v_lookup(vtable table, vbyte v)
@@ -72,6 +79,7 @@ cdef extern from "simd.h" nogil:
     vint i_equal_floats(vfloat a, vfloat b)
     vint i_select(vint mask, vint a, vint b)
 
-    # Units of 1, 2 or 4 bytes, from one half of `a` and of `b` in turn.
+    vtile t_shuffle(vtile source, vtile index)
+    # Units of 1, 2, 4 or 8 bytes, from one half of `a` and of `b` in turn.
     vtile t_zip_low(vtile a, vtile b, int unit)
     vtile t_zip_high(vtile a, vtile b, int unit)

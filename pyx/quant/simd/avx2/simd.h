@@ -4,9 +4,11 @@
 #define ISA "avx2"
 #define VEC 32
 #define SHUFFLE_REACH 16
+#define SHORT_LOAD 16
 #define HAS_FLOAT16 1
 #define FAST_FMA 1
-#define LOOKUP_COST 8
+#define LOOKUP_COST 6
+#define v_select(mask, a, b) ((vbyte)_mm256_blendv_epi8((__m256i)(b), (__m256i)(a), (__m256i)(mask)))
 #include "../common.h"
 
 #define I(v) ((__m256i)(v))
@@ -14,10 +16,17 @@ typedef const uint8_t *vtable;
 
 PRIMITIVE void v_stream(void *p, vbyte v) { _mm256_stream_si256(p, I(v)); }
 PRIMITIVE void v_fence(void) { _mm_sfence(); }
-PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return into | (vbyte)_mm256_shuffle_epi8(I(from), I(index)); }
+PRIMITIVE vbyte v_load_short(const void *p) { return (vbyte)_mm256_broadcastsi128_si256(_mm_loadu_si128(p)); }
+PRIMITIVE vbyte v_shuffle(vbyte from, vbyte index) { return (vbyte)_mm256_shuffle_epi8(I(from), I(index)); }
+PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return into | v_shuffle(from, index); }
+PRIMITIVE vtile t_shuffle(vtile from, vtile index) { return (vtile)_mm_shuffle_epi8((__m128i)from, (__m128i)index); }
 PRIMITIVE vtable v_table(const uint8_t *p) { return p; }
-PRIMITIVE vbyte first_16(const void *t, vbyte v) { return (vbyte)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(t)), _mm256_adds_epu8(I(v), _mm256_set1_epi8(0x70))); }
-PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { vbyte r = {0}; for (int i = 0; i < 256; i += 16, v -= 16) r |= first_16(t + i, v); return r; }
+#define BY_BIT(bit, lookup) v_select(_mm256_slli_epi16(I(bits), 7 - bit), lookup(t + (1 << bit), v, bits), lookup(t, v, bits))
+#define among_16(t, v, bits) v_shuffle(v_load_short(t), v)
+PRIMITIVE vbyte among_32(vtable t, vbyte v, vbyte bits) { return BY_BIT(4, among_16); }
+PRIMITIVE vbyte among_64(vtable t, vbyte v, vbyte bits) { return BY_BIT(5, among_32); }
+PRIMITIVE vbyte among_128(vtable t, vbyte v, vbyte bits) { return BY_BIT(6, among_64); }
+PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return among_128(t, v, v) | among_128(t + 128, v ^ 128, v); }
 
 PRIMITIVE __m256i pack_lanes(vint a, vint b) { return _mm256_packs_epi32(I(a), I(b)); }
 PRIMITIVE vint i_from_floats(vfloat x) { return (vint)_mm256_cvtps_epi32(x); }

@@ -19,6 +19,8 @@ PRIMITIVE vbyte v_load_first(const void *p, int n) { return (vbyte)_mm512_maskz_
 PRIMITIVE void v_store_first(void *p, int n, vbyte v) { _mm512_mask_storeu_epi8(p, (1ULL << n) - 1, I(v)); }
 PRIMITIVE void v_stream(void *p, vbyte v) { _mm512_stream_si512(p, I(v)); }
 PRIMITIVE void v_fence(void) { _mm_sfence(); }
+PRIMITIVE vtile t_shuffle(vtile from, vtile index) { return (vtile)_mm_shuffle_epi8((__m128i)from, (__m128i)index); }
+PRIMITIVE vbyte v_shuffle(vbyte from, vbyte index) { return (vbyte)_mm512_permutexvar_epi8(I(index), I(from)); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)_mm512_mask_permutexvar_epi8(I(into), _mm512_movepi8_mask(~I(index)), I(index), I(from)); }
 PRIMITIVE vtable v_table(const uint8_t *p) { return (vtable){I(v_load(p)), I(v_load(p + 64)), I(v_load(p + 128)), I(v_load(p + 192))}; }
 /* The empty asm stops GCC from loading v three times. */

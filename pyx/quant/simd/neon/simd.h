@@ -15,6 +15,8 @@ typedef struct { uint8x16x4_t a, b, c, d; } vtable;
 
 PRIMITIVE void v_stream(void *p, vbyte v) { v_store(p, v); } /* Arm cores detect streams themselves */
 PRIMITIVE void v_fence(void) {}
+PRIMITIVE vbyte v_shuffle(vbyte from, vbyte index) { return (vbyte)vqtbl1q_u8(U(from), U(index)); }
+PRIMITIVE vtile t_shuffle(vtile from, vtile index) { return v_shuffle(from, index); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)vqtbx1q_u8(U(into), U(from), U(index)); }
 PRIMITIVE vtable v_table(const uint8_t *p) { return (vtable){vld1q_u8_x4(p), vld1q_u8_x4(p + 64), vld1q_u8_x4(p + 128), vld1q_u8_x4(p + 192)}; }
 PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return (vbyte)(vqtbl4q_u8(t.a, U(v)) | vqtbl4q_u8(t.b, U(v ^ 64)) | vqtbl4q_u8(t.c, U(v ^ 128)) | vqtbl4q_u8(t.d, U(v ^ 192))); }
