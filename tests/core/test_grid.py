@@ -101,13 +101,13 @@ def test_observed_covers_the_values_present():
 
 
 @pytest.mark.parametrize("rounding", quant.ROUNDINGS)
-def test_padding_never_widens_or_collapses_and_always_converts(rounding):
+def test_a_blank_input_never_widens_or_collapses_and_always_converts(rounding):
     real = QTensor(np.uint8([9]), 0.1, 3)
     for dtype in ("uint8", "int8"):
-        padding = quant.quantize(np.zeros(300), dtype=dtype)
-        result = quant.concat([padding, real], dtype="uint8", rounding=rounding)
+        blank = quant.quantize(np.zeros(300), dtype=dtype)
+        result = quant.concat([blank, real], dtype="uint8", rounding=rounding)
         assert result.qparams == real.qparams and result.data.tolist() == [3] * 300 + [9]
-        assert quant.validate([padding, real], result).ok
+        assert quant.validate([blank, real], result).ok
 
 
 def test_quantize_chooses_a_grid(rng):

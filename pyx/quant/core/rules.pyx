@@ -31,7 +31,7 @@ cdef class Rule:
         if unmet is None:
             return 0
         if is_code(c.source_type) and c.source.scale <= FLT_MIN and not c.source.offset:
-            c.formula = DIV_EVEN  # padding converts under every rule
+            c.formula = DIV_EVEN  # a blank input converts under every rule
             return 0
         raise ValueError(f"rounding={self.name!r} cannot convert input {index} from "
                          f"{dtype_of(c.source_type)} to {dtype_of(c.target_type)}: "

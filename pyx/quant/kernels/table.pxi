@@ -28,7 +28,8 @@ cdef inline void load_mapper(Mapper* m, const Table* table, Mapping mapping) noe
     m.rows, m.row_carries = v_load_short(table.rows), v_load_short(table.row_carries)
     m.columns, m.column_carries = v_load_short(table.columns), v_load_short(table.column_carries)
     if mapping == ALONG_CLIPPED_LINE:
-        m.first, m.last, m.flips = v_splat(table.first), v_splat(table.last), table.flip * 0x01010101U
+        m.first, m.last = v_splat(table.first), v_splat(table.last)
+        m.flips = table.flip * 0x01010101U
         m.lowest = v_splat(table.entries[0x80 ^ table.flip])
         m.highest = v_splat(table.entries[0x7F ^ table.flip])
 

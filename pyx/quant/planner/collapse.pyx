@@ -71,7 +71,7 @@ cdef double count_levels(const Grid* own, Type type, cnp.ndarray bounds, QParams
                          bint is_paired) noexcept:
     """The levels of the worst channel. Unless paired, each meets the target's coarsest.
 
-    Padding and all-zero channels have nothing to lose, so they do not count.
+    Blank and all-zero channels have nothing to lose, so they do not count.
     """
     cdef const Grid* grid = &target.grid
     cdef double levels = count_codes(traits(type)) if own else INFINITY

@@ -10,7 +10,7 @@ from quant.kernels.types cimport FLOAT_CODE, Traits, Type, traits
 cdef inline Range grid_range(const Grid* grid, Type type, Py_ssize_t channel) noexcept:
     cdef double scale = scale_at(grid, channel), zero = zero_at(grid, channel)
     cdef double offset = offset_at(grid, channel)
-    if fabs(scale) <= FLT_MIN:  # padding
+    if fabs(scale) <= FLT_MIN:  # it is blank
         return Range(offset, offset)
     cdef Traits row = traits(type)
     cdef double first = (row.lowest - zero) * scale, last = (row.highest - zero) * scale
