@@ -6,20 +6,21 @@
 #define SHUFFLE_REACH 16
 #define HAS_FLOAT16 1
 #define FAST_FMA 1
-#define LOOKUP_COST 2
+#define LOOKUP_COST 6
 #include "../common.h"
 
 #define U(v) ((uint8x16_t)(v))
 #define F(x) ((float32x4_t)(x))
-typedef struct { uint8x16x4_t a, b, c, d; } vtable;
+typedef const uint8_t *vtable; /* GCC copies a struct of four-register tables on every use */
 
 PRIMITIVE void v_stream(void *p, vbyte v) { v_store(p, v); } /* Arm cores detect streams themselves */
 PRIMITIVE void v_fence(void) {}
 PRIMITIVE vbyte v_shuffle(vbyte from, vbyte index) { return (vbyte)vqtbl1q_u8(U(from), U(index)); }
 PRIMITIVE vtile t_shuffle(vtile from, vtile index) { return v_shuffle(from, index); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)vqtbx1q_u8(U(into), U(from), U(index)); }
-PRIMITIVE vtable v_table(const uint8_t *p) { return (vtable){vld1q_u8_x4(p), vld1q_u8_x4(p + 64), vld1q_u8_x4(p + 128), vld1q_u8_x4(p + 192)}; }
-PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return (vbyte)(vqtbl4q_u8(t.a, U(v)) | vqtbl4q_u8(t.b, U(v ^ 64)) | vqtbl4q_u8(t.c, U(v ^ 128)) | vqtbl4q_u8(t.d, U(v ^ 192))); }
+PRIMITIVE vtable v_table(const uint8_t *p) { return p; }
+PRIMITIVE vbyte among_64(vtable t, vbyte v) { return (vbyte)vqtbl4q_u8(vld1q_u8_x4(t), U(v)); }
+PRIMITIVE vbyte v_lookup(vtable t, vbyte v) { return among_64(t, v) | among_64(t + 64, v ^ 64) | among_64(t + 128, v ^ 128) | among_64(t + 192, v ^ 192); }
 
 PRIMITIVE vint i_from_floats(vfloat x) { return (vint)vcvtnq_s32_f32(F(x)); }
 PRIMITIVE vbyte v_pack_int16(vint a, vint b) { return (vbyte)vqmovn_high_s32(vqmovn_s32((int32x4_t)a), (int32x4_t)b); }
