@@ -1,12 +1,15 @@
 """Comparing one input with its part of a result, piece by piece."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from quant.api.aliases import Array, Tensor
-from quant.api.join import QTensor, concat, quantize, requantize
-from quant.core.dtypes import holds_floats
+from quant.api.join import QTensor, concat, quantize, requantize, wrap
+from quant.core.dtypes import every_code, holds_floats, traits_of
+from quant.core.granularity import varies
 from quant.core.pieces import pieces
 from quant.core.tensor import data_of
 from quant.cpu.tally import Tally
@@ -29,12 +32,42 @@ def compare(
 
 
 def _differ(a: Array, b: Array) -> Any:
+    if a.dtype == b.dtype and a.itemsize == 1:  # ml_dtypes compares one element at a time
+        differ = a.view(np.uint8) != b.view(np.uint8)
+        if not differ.any():
+            return differ
     with np.errstate(invalid="ignore"):
         differ = a != b
         return differ & ((a == a) | (b == b)) if differ.any() else differ  # NaN equals NaN
 
 
-def reproduces(given: Tensor, result: Tensor, rounding: str) -> bool:
+def is_table(given: QTensor, result: Tensor) -> bool:
+    """Whether each of an input's 256 codes has one result, wherever it stands."""
+    is_varied = varies(given.qparams) or (isinstance(result, QTensor) and varies(result.qparams))
+    return traits_of(given.dtype).bits == 8 and not is_varied
+
+
+def matching(given: Tensor, result: Tensor, roundings: Iterable[str]) -> list[str]:
+    """Those that reproduce `result`. Rules that would do the same here are tried once."""
+    verdicts: dict[object, bool] = {}
+    effects = {rounding: _effect(given, result, rounding) for rounding in roundings}
+    for rounding, effect in effects.items():
+        if effect not in verdicts:
+            verdicts[effect] = _reproduces(given, result, rounding)
+    return [rounding for rounding, effect in effects.items() if verdicts[effect]]
+
+
+def _effect(given: Tensor, result: Tensor, rounding: str) -> object:
+    if not isinstance(result, QTensor) or getattr(given, "qparams", None) == result.qparams:
+        return None  # no rule has a say
+    if isinstance(given, QTensor) and is_table(given, result):
+        with suppress(ValueError, TypeError):
+            codes = wrap(every_code(given.dtype), given.qparams)
+            return requantize(codes, result.qparams, rounding=rounding).data.tobytes()
+    return rounding
+
+
+def _reproduces(given: Tensor, result: Tensor, rounding: str) -> bool:
     """Whether converting `given` under `rounding` gives exactly `result`."""
     for _, (piece, wanted) in pieces(given, result):
         try:

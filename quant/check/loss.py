@@ -2,23 +2,25 @@
 
 import numpy as np
 
-from quant.api.aliases import Tensor
+from quant.api.aliases import Array, Tensor
 from quant.api.join import QTensor, concat, wrap
-from quant.core.dtypes import every_code, holds_floats, traits_of
-from quant.core.granularity import varies
+from quant.check.compare import is_table
+from quant.core.dtypes import every_code, holds_floats
+from quant.core.grid import QParams
 from quant.core.views import slots
-from quant.cpu.scan import value_range
 from quant.cpu.tally import Tally
 
-FEW = 1 << 14  # values, which are compared sooner than they are ruled out
+FEW = 1 << 15  # values, which are compared sooner than their codes are ranked
+SEARCHES = 24  # for a code, which cost about as much as comparing the values
 
 
 class Loss:
-    """The largest error of any value: in real units, and in the result's steps."""
+    """The furthest that any value moved, in real units."""
 
     def __init__(self, rounding: str) -> None:
         self._rounding = rounding
         self._tally = Tally()
+        self._suspects: dict[QParams, Array] = {}  # codes that may move further, the worst first
 
     @property
     def is_lossless(self) -> bool:
@@ -28,34 +30,58 @@ class Loss:
     def max_error(self) -> float:
         return self._tally.max_error
 
-    @property
-    def max_steps(self) -> float:
-        return self._tally.max_steps
-
     def add(self, inputs: list[Tensor], joined: Tensor, axis: int) -> None:
         if not (isinstance(joined, QTensor) or holds_floats(joined.dtype)):
             return  # plain integers are only ever widened
-        parts = slots(joined, axis, [tensor.shape[axis] for tensor in inputs])
+        lengths = [tensor.shape[axis] for tensor in inputs]
+        parts = slots(joined, axis, lengths) if len(inputs) > 1 else [joined]
         for given, part in zip(inputs, parts, strict=True):
-            if self._may_be_worse(given, part):
+            if not (
+                isinstance(given, QTensor)
+                and given.size > FEW
+                and is_table(given, part)
+                and self._found_worst_code(given, part)
+            ):
                 self._tally.add(given, part, None, np.inf)
 
-    def _may_be_worse(self, given: Tensor, part: Tensor) -> bool:
-        """Trying the codes within an 8-bit input's range is far quicker than trying its values."""
-        if not (isinstance(given, QTensor) and given.size > FEW and given.dtype.itemsize == 1):
+    def _found_worst_code(self, given: QTensor, part: Tensor) -> bool:
+        """A code's error is the same everywhere, and to look for one is quick."""
+        grid = given.qparams
+        if grid not in self._suspects:
+            self._suspects[grid] = self._ranked(grid, part)
+        suspects = self._suspects[grid]
+        if not len(suspects):
             return True
-        grid = getattr(part, "qparams", None)
-        if grid == given.qparams:
-            return False
-        if varies(given.qparams) or (grid and varies(grid)):
-            return True
-        codes = every_code(given.dtype)
-        if traits_of(given.dtype).is_float_code:
-            codes = codes[~np.isnan(codes.astype(np.float32))]
-        else:
-            low, high = value_range(given.data, -1, None, False).ravel()
-            codes = codes[(low <= codes.astype(int)) & (codes.astype(int) <= high)]
-        trial, tally = wrap(codes, given.qparams), Tally()
-        result = concat([trial], qparams=grid, dtype=part.dtype, rounding=self._rounding)
-        tally.add(trial, result, None, np.inf)
-        return tally.max_error > self.max_error or tally.max_steps > self.max_steps
+        places = np.arange(len(suspects))
+        if given.dtype.kind in "iu":
+            places = places[(given.data.min() <= suspects) & (suspects <= given.data.max())]
+        bits = given.data.view(np.uint8)
+        for place in places[:SEARCHES]:
+            worst = suspects[place : place + 1]
+            if (bits == worst.view(np.uint8)[0]).any():
+                trial = wrap(worst, grid)
+                self._tally.add(trial, self._converted(trial, part), None, np.inf)
+                self._suspects[grid] = suspects[:place]
+                return True
+        return len(places) <= SEARCHES
+
+    def _ranked(self, grid: QParams, part: Tensor) -> Array:
+        codes = every_code(grid.dtype)
+        with np.errstate(invalid="ignore", over="ignore"):
+            trial = wrap(codes[codes == codes], grid)
+            errors = abs(_exact_values(self._converted(trial, part)) - _exact_values(trial))
+        order = np.argsort(-errors)
+        ranked: Array = trial.data[order[errors[order] > 0]]
+        return ranked
+
+    def _converted(self, trial: QTensor, like: Tensor) -> Tensor:
+        grid = getattr(like, "qparams", None)
+        converted: Tensor = concat([trial], qparams=grid, dtype=like.dtype, rounding=self._rounding)
+        return converted
+
+
+def _exact_values(tensor: Tensor) -> Array:
+    if not isinstance(tensor, QTensor):
+        return tensor.astype(float)
+    values: Array = (tensor.data.astype(float) - tensor.zero_point) * tensor.scale + tensor.offset
+    return values

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from quant.api.aliases import Tensor
-from quant.check.compare import reproduces
+from quant.check.compare import matching
 from quant.check.plot import plot
 from quant.core.rules import ROUNDINGS
 from quant.core.text import table
@@ -66,8 +66,10 @@ class Report:
     @cached_property
     def matches(self) -> tuple[str, ...]:
         """The names in `ROUNDINGS` that reproduce the result bit for bit."""
-        pairs = list(zip(self._tensors, self._parts, strict=True))
-        return tuple(name for name in ROUNDINGS if all(reproduces(*pair, name) for pair in pairs))
+        names = list(ROUNDINGS)
+        for given, part in zip(self._tensors, self._parts, strict=True):
+            names = matching(given, part, names)
+        return tuple(names)
 
     def plot(self) -> "Figure":
         """Each input's values against the result's grid. Of many inputs, the worst are shown."""

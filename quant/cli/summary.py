@@ -36,9 +36,8 @@ class Done:
         return cls(facts, loss, grid if is_single else None, is_single)
 
     def to_dict(self) -> dict[str, Any]:
-        figures = {"max_error": self.loss.max_error, "max_steps": self.loss.max_steps}
-        figures_in_json = {key: x if math.isfinite(x) else None for key, x in figures.items()}
-        return {**self.facts, "lossless": self.loss.is_lossless, **figures_in_json}
+        error = self.loss.max_error if math.isfinite(self.loss.max_error) else None
+        return {**self.facts, "lossless": self.loss.is_lossless, "max_error": error}
 
 
 def summarize(path: Path, joins: list[Done], wants_json: bool) -> Outcome:
@@ -47,8 +46,6 @@ def summarize(path: Path, joins: list[Done], wants_json: bool) -> Outcome:
     if lossless < len(joins):
         worst = max(joins, key=lambda join: join.loss.max_error)
         summary += f"; the worst moved a value by {worst.loss.max_error:.3g}"
-        if "axis" in worst.facts:
-            summary += f" ({worst.loss.max_steps:.2g} steps)"
         if not worst.is_single:
             summary += f", in {worst.facts['name']}"
     facts: dict[str, Any] = {"path": str(path)}

@@ -85,8 +85,7 @@ def _read(name: str, stored: Stored) -> Lazy:
     except KeyError as error:
         raise ValueError(f"its quant metadata is damaged ({error!r})") from error
     scale, zero_point, offset = (
-        parts[suffix].view() if suffix in parts else np.int8(0)
-        for suffix in (SCALE, ZERO_POINT, OFFSET)
+        parts[suffix].view()[()] if suffix in parts else 0 for suffix in (SCALE, ZERO_POINT, OFFSET)
     )
     if axis is not None:
         scale, zero_point, offset = np.broadcast_arrays(*map(np.ravel, (scale, zero_point, offset)))

@@ -26,6 +26,7 @@ from quant.io.rehearsal import Request, rehearse
 from quant.io.stored import Lazy
 from quant.planner.refusal import Refusal
 
+FEW = 1 << 14  # elements of an input, too few for a piece of their own
 UNPACKED_BYTES = 1 << 27  # of one join's inputs; more go through a temporary file
 
 
@@ -58,7 +59,7 @@ def join_lazily(
     recipe = _decided(inputs, request)
     axis, shape, dtype = recipe.axis or 0, recipe.shape, recipe.dtype.name
     data: Entry
-    if _only_copies(recipe, inputs):
+    if all(_copies(recipe, [tensor.data for tensor in inputs])):
         data = _copied([tensor.data for tensor in inputs], shape, axis, request.is_stack)
     else:
         grid = recipe.qparams
@@ -74,16 +75,17 @@ def _decided(inputs: list[Lazy], request: Request) -> Recipe:
     ):
         with suppress(Refusal):  # the real values may be spared
             recipe = rehearse([blank(tensor) for tensor in inputs], request)
-            if _only_copies(recipe, inputs):
+            if all(_copies(recipe, [tensor.data for tensor in inputs])):
                 return recipe
     return rehearse(viewed(inputs), request)
 
 
-def _only_copies(recipe: Recipe, inputs: list[Lazy]) -> bool:
-    return all(
-        tensor.data.dtype == recipe.dtype.name and recipe.step(index).method == "copy"
-        for index, tensor in enumerate(inputs)
-    )
+def _copies(recipe: Recipe, inputs: Sequence[Entry | Tensor]) -> list[bool]:
+    """For each input, whether its codes stay as they are."""
+    return [
+        one.dtype == recipe.dtype and recipe.step(index).method == "copy"
+        for index, one in enumerate(inputs)
+    ]
 
 
 def _copied(entries: list[Entry], shape: tuple[int, ...], axis: int, is_stack: bool) -> Entry:
@@ -130,7 +132,12 @@ def _converted_pieces(
     tensors = viewed(reopen())
     recipe = rehearse(tensors, request)
     shape, axis, whole = recipe.shape, recipe.axis or 0, recipe.qparams
+    is_copied = _copies(recipe, tensors)
     for key, parts in _cut(tensors, shape, axis, request.is_stack):
+        first, *others = parts
+        if is_copied[first] and not others:
+            yield bytes_of(data_of(parts[first]))
+            continue
         grid = whole and granularity.sliced(whole, shape, key)
         try:
             piece = concat(
@@ -153,7 +160,10 @@ def _cut(
     if is_stack:
         tensors = [tensor[(*[slice(None)] * axis, None)] for tensor in tensors]
     starts = [0, *itertools.accumulate(tensor.shape[axis] for tensor in tensors)]
-    for key in piece_keys(shape):
+    keys = piece_keys(shape)
+    if _is_end_to_end(shape, axis) and math.prod(shape) > FEW * len(tensors):
+        keys = _keys_by_input(tensors, starts, axis)
+    for key in keys:
         key, parts = key[:-1], {}
         low, high = key[axis].start, min(key[axis].stop, shape[axis])
         for index in range(bisect.bisect_right(starts, low) - 1, bisect.bisect_left(starts, high)):
@@ -161,3 +171,13 @@ def _cut(
                 own = slice(max(low - starts[index], 0), high - starts[index])
                 parts[index] = tensors[index][(*key[:axis], own, *key[axis + 1 :])]
         yield key, parts
+
+
+def _keys_by_input(
+    tensors: list[Tensor], starts: list[int], axis: int
+) -> Iterator[tuple[Any, ...]]:
+    """Pieces that do not span inputs, so that those which are copied go straight to the file."""
+    for tensor, (start, end) in zip(tensors, itertools.pairwise(starts), strict=True):
+        for key in piece_keys(tensor.shape):
+            own = slice(start + key[axis].start, min(start + key[axis].stop, end))
+            yield (*key[:axis], own, *key[axis + 1 :])

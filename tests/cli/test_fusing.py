@@ -211,7 +211,7 @@ def shards(command):
 
 def test_merging_and_its_summary(command, shards):
     status, text = command(f"concat {shards} -o y.safetensors:*")
-    assert status == 0 and "3 joins, 2 lossless" in text and "by 0.4 (0.4 steps), in 0.w" in text
+    assert status == 0 and "3 joins, 2 lossless" in text and "by 0.4, in 0.w" in text
     joins = json.loads(command(f"concat {shards} -o y.npz:all.* --json")[1])["joins"]
     assert [(join["name"], join["lossless"]) for join in joins] == [
         ("all.0.w", False), ("all.1.w", True), ("all.norm", True),

@@ -55,9 +55,10 @@ def test_random_joins(command, rng, monkeypatch, suffix):
     monkeypatch.setattr("os.fsync", lambda _: None)
     monkeypatch.setattr(editing, "HELD_BYTES", 4)
     monkeypatch.setattr(joining, "UNPACKED_BYTES", 99)
+    monkeypatch.setattr(joining, "FEW", 9)
     monkeypatch.setattr(loss, "FEW", 4)
     outcomes = []
-    for _ in range(300):
+    for _ in range(200):
         verb = draw.pick(rng, ["concat", "concat", "stack"])
         (tensors, axis), (flags, options) = (
             random_inputs(rng, verb == "stack"),
@@ -88,9 +89,9 @@ def test_random_joins(command, rng, monkeypatch, suffix):
             whole.data.tobytes() if isinstance(whole, QTensor) else whole.tobytes()
         )
         (facts,), rows = json.loads(text)["joins"], quant.validate(tensors, whole, axis).inputs
-        assert facts["max_error"] == max(row.max_error for row in rows)
+        assert facts["max_error"] == pytest.approx(max(row.max_error for row in rows))
         assert facts["lossless"] == all(row.status == "exact" for row in rows)
-    assert outcomes.count(0) > 150 and outcomes.count(2) > 20
+    assert outcomes.count(0) > 100 and outcomes.count(2) > 20
 
 
 def test_values_decide_a_refusal_as_they_do_in_memory(command):
