@@ -27,6 +27,7 @@ from quant.io.stored import (
     Tensors,
     exactly,
     group,
+    numbers_in,
     parameter_arrays,
     parts_named,
 )
@@ -131,8 +132,8 @@ def _parameters(tensor: Lazy, style: Style) -> tuple[Entry, Array | None]:
     elif models and grid.axis is not None and shape.count(scale.size) == 1:
         is_vector = all(len(model.shape) == 1 and model.size != 1 for model in models)
         scale = scale.ravel() if is_vector else scale
-    dtypes = [as_dtype(model.dtype) for model in models if model.dtype in style.dtypes]
-    entry = exactly(scale.astype(np.float32), [*dict.fromkeys(dtypes), np.float32])
+    dtypes = [model.dtype for model in models if model.dtype in style.dtypes]
+    entry = exactly(scale.astype(np.float32), [*dtypes, "float32"])
     had_one = any(ZERO_POINT in model.parts for model in style.models)
     is_needed = (had_one if models else style.has_zero_points) or zero_point.any()
     return entry, zero_point.reshape(scale.shape) if is_needed else None
@@ -149,7 +150,8 @@ def _zero_point(parts: dict[str, Entry]) -> Array:
 def _read_scaled(name: str, stored: Stored) -> Lazy:
     parts = stored.parts
     _check_supported(name, parts)
-    return _with_grid(name, parts[DATA], _scale_of(parts).view(), _zero_point(parts), stored.notes)
+    scale = numbers_in(_scale_of(parts))
+    return _with_grid(name, parts[DATA], scale, _zero_point(parts), stored.notes)
 
 
 def _write_scaled(suffix: str, tensor: Lazy, style: Style) -> Stored:
@@ -159,7 +161,7 @@ def _write_scaled(suffix: str, tensor: Lazy, style: Style) -> Stored:
         unpacked = [model.parts for model in style.models if model.convention is not PACKED]
         dtypes = [model[ZERO_POINT].dtype for model in unpacked if ZERO_POINT in model]
         dtypes = [dtype for dtype in dtypes if dtype in style.dtypes]
-        parts[ZERO_POINT] = exactly(zero_point, [*map(as_dtype, [*dtypes, tensor.data.dtype])])
+        parts[ZERO_POINT] = exactly(zero_point, [*dtypes, tensor.data.dtype])
     return Stored(parts, SCALED if suffix == SCALE else INVERSE_NAMED)
 
 
@@ -170,7 +172,7 @@ def _write_scaled(suffix: str, tensor: Lazy, style: Style) -> Stored:
 def _read_packed(name: str, stored: Stored) -> Lazy:
     parts = stored.parts
     _check_supported(name, parts)
-    words, scale = parts[WORDS], parts[SCALE].view()
+    words, scale = parts[WORDS], numbers_in(parts[SCALE])
     if words.dtype != PACKING.word or SHAPE not in parts:
         raise ValueError(f"{name + WORDS!r} must be int32 and have a {name + SHAPE!r}")
     lengths = parts[SHAPE]

@@ -2,7 +2,6 @@
 
 import json
 import operator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from quant.core.dtypes import CODES, ML_DTYPES, as_dtype, traits_of
 from quant.core.grid import QParams
 from quant.core.spec import TensorSpec
-from quant.io.entries import DESCRIPTION, Container, Entry, InMemory, Span, Streamed
+from quant.io.entries import DESCRIPTION, Container, Entry, InMemory, relabelled
 from quant.io.packing import Packing
 from quant.io.stored import (
     DATA,
@@ -102,7 +101,7 @@ def _restored(entry: Entry, notes: Notes) -> Entry:
         if (entry.dtype, entry.shape) == (PACKING.word, PACKING.shape_of(shape, dtype)):
             return PACKING.unpack(entry, shape, dtype)
     elif entry.shape == shape and entry.dtype in (dtype, _bits_dtype(dtype)):
-        return _relabelled(entry, dtype)
+        return relabelled(entry, dtype)
     raise ValueError(
         f"it is damaged: {entry.dtype} of shape {entry.shape} cannot hold {dtype} of shape {shape}"
     )
@@ -115,7 +114,7 @@ def _write(tensor: Lazy, style: Style) -> Stored:
     if _is_narrow(data.dtype):
         parts[DATA] = PACKING.pack(data)
     elif data.dtype in ML_DTYPES and data.dtype not in style.dtypes:
-        parts[DATA] = _relabelled(data, _bits_dtype(data.dtype))
+        parts[DATA] = relabelled(data, _bits_dtype(data.dtype))
     is_new_type = data.dtype in ML_DTYPES and (data.dtype in CODES or parts[DATA] is not data)
     if grid is None:
         return Stored(parts, DESCRIBED, {**notes, "plain": True}) if is_new_type else Stored(parts)
@@ -139,14 +138,6 @@ def _is_narrow(dtype: str) -> bool:
 
 def _bits_dtype(dtype: str) -> str:
     return f"uint{8 * as_dtype(dtype).itemsize}"
-
-
-def _relabelled(entry: Entry, dtype: str) -> Entry:
-    if entry.dtype == dtype:
-        return entry
-    if isinstance(entry, Span):
-        return replace(entry, dtype=dtype)
-    return Streamed.of(entry.shape, dtype, entry.pieces)
 
 
 DESCRIBED = Convention(_read, _write)

@@ -13,7 +13,7 @@ from quant.io.config import Config
 from quant.io.containers import format_of, write_container
 from quant.io.described import DESCRIBED
 from quant.io.disk import Scratch
-from quant.io.entries import DESCRIPTION, Container, Entry, InMemory, Span
+from quant.io.entries import DESCRIPTION, Container, Entry, Span
 from quant.io.files import OpenFiles, TensorFile
 from quant.io.readback import readable_form
 from quant.io.replace import replacing
@@ -150,7 +150,7 @@ class Edit:
     def _set_aside(self, stored: Stored) -> Stored:
         parts = dict(stored.parts)
         for suffix, entry in parts.items():
-            if isinstance(entry, InMemory) and suffix:
+            if entry.nbytes and suffix not in (DATA, conventions.WORDS):
                 self._held += entry.nbytes
                 if self._held > HELD_BYTES:
                     parts[suffix] = Span.of(entry, self._scratch)

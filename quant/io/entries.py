@@ -8,7 +8,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tokenize import TokenError
 
@@ -188,6 +188,15 @@ class Container:
     metadata: dict[str, str] = field(default_factory=dict)
     attachments: dict[str, Entry] = field(default_factory=dict)
     comment: bytes = b""
+
+
+def relabelled(entry: Entry, dtype: str) -> Entry:
+    """The same bytes, as another dtype of that size."""
+    if entry.dtype == dtype:
+        return entry
+    if isinstance(entry, Span):
+        return replace(entry, dtype=dtype)
+    return Streamed(entry.shape, dtype, entry.nbytes, entry.pieces)
 
 
 def unsupported(name: str, dtype: object) -> ValueError:

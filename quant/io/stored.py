@@ -1,6 +1,6 @@
 """Tensors as files hold them: codes and parameters, each under the name plus a suffix."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from quant.api.aliases import Array, Tensor
 from quant.api.join import wrap
+from quant.core.dtypes import as_dtype
 from quant.core.granularity import parameters, varies
 from quant.core.grid import QParams
 from quant.core.tensor import data_of
-from quant.io.entries import Entry, InMemory, Streamed, Unreadable, UnreadableError
+from quant.io.entries import Entry, InMemory, Streamed, Unreadable, UnreadableError, relabelled
 
 DATA, SCALE, ZERO_POINT = "", "_scale", "_zero_point"
 
@@ -116,11 +117,23 @@ def ungroup(tensors: Tensors) -> dict[str, Entry]:
     return entries
 
 
-def exactly(values: Array, dtypes: Collection[Any]) -> Entry:
+def numbers_in(entry: Entry) -> Array:
+    """A parameter's values. bfloat16 is the top half of a float32, and slow to import."""
+    if entry.dtype != "bfloat16":
+        return entry.view()
+    bits = relabelled(entry, "uint16").view()
+    return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def exactly(values: Array, dtypes: Iterable[str]) -> Entry:
     """`values` in the first of `dtypes` that changes none of them, or else in the last."""
     for dtype in dtypes:
-        with np.errstate(all="ignore"):
-            cast = values.astype(dtype)
-        if np.array_equal(cast.astype(values.dtype), values):
+        if dtype == "bfloat16":
+            bits = np.asarray(values.astype(np.float32).view(np.uint32) >> 16, np.uint16)
+            entry = relabelled(InMemory.of(bits), dtype)
+        else:
+            with np.errstate(all="ignore"):
+                entry = InMemory.of(values.astype(as_dtype(dtype)))
+        if np.array_equal(numbers_in(entry).astype(values.dtype), values):
             break
-    return InMemory.of(cast)
+    return entry

@@ -124,6 +124,15 @@ def test_more_inputs_than_a_process_may_have_open(suffix):
     assert quant.load("all.npz")["w"].tolist() == list(range(60))
 
 
+def test_bfloat16_scales_do_not_wait_for_ml_dtypes_to_be_imported():
+    Path("m.safetensors").write_bytes(b"\2\0\0\0\0\0\0\0{}")
+    append("m.safetensors", "w", "I8", [1], b"\3")
+    append("m.safetensors", "w_scale", "BF16", [], b"\0\x3f")
+    line = "concat m.safetensors m.safetensors -o y.safetensors"
+    assert child("sys.modules['ml_dtypes'] = None", line).returncode == 0
+    assert np.asarray(quant.load("y.safetensors")["result"]).tolist() == [1.5, 1.5]
+
+
 @linux
 def test_outputs_that_are_no_files(refusal):
     os.symlink("loop.npz", "loop.npz")
