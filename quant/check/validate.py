@@ -39,11 +39,10 @@ def validate(
         raise ValueError("there are no inputs; at least one is needed")
     _check_scales([*tensors, joined])
     originals = _originals(reference, tensors)
-    layouts = [getattr(tensor, "layout", None) for tensor in (joined, *tensors)]
-    is_stack = joined.ndim == tensors[0].ndim + 1
-    join_axis = find_axis(
-        axis, joined.ndim, None if is_stack else next(filter(None, layouts), None)
-    )
+    is_stack, layout = joined.ndim == tensors[0].ndim + 1, None
+    if isinstance(axis, str) and not is_stack:
+        layout = next(filter(None, (getattr(t, "layout", None) for t in (joined, *tensors))), None)
+    join_axis = find_axis(axis, joined.ndim, layout)
     parts = _parts(tensors, joined, join_axis, is_stack)
 
     rows, wrong_indices, start = [], [], 0
@@ -60,6 +59,8 @@ def validate(
 def _on_host(value: Any, name: str) -> Tensor:
     tensor: Tensor = as_tensor(value)
     refuse_device(data_of(tensor), name)
+    if isinstance(tensor, QTensor):
+        return tensor
     if not (tensor.dtype.kind in "biu" or holds_floats(tensor.dtype) or holds_codes(tensor.dtype)):
         raise TypeError(f"{name} has dtype {tensor.dtype}; it must hold real numbers")
     return tensor

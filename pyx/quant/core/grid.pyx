@@ -6,8 +6,9 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabsf, isfinite, rint
-from libc.string cimport memcmp
+from libc.math cimport isfinite, rint
+from libc.stdint cimport int32_t
+from libc.string cimport memcmp, memcpy
 
 from quant.core.dtypes cimport code_type, dtype_of
 from quant.kernels.granularity cimport Cut
@@ -16,6 +17,9 @@ from quant.kernels.types cimport highest_code, is_float_code, lowest_code
 cnp.import_array()
 
 include "parameters.pxi"
+
+cdef enum:
+    MAGNITUDE = 0x7FFFFFFF
 
 
 @cython.final
@@ -145,11 +149,17 @@ cdef int hold(QParams qparams, cnp.ndarray parameters, int axis, tuple block) ex
     cdef const float* zeros = scales + count
     cdef const float* offsets = zeros + count
     cdef Grid grid = Grid(0, 0, zeros[0] if count else 0, axis, count, scales, NULL, NULL, NULL, 0)
+    # Magnitudes are compared as integers, which the compiler may reorder and so vectorize.
+    cdef const int32_t* words = <int32_t*>cnp.PyArray_DATA(parameters)
+    cdef int32_t largest = 0, least = MAGNITUDE, farthest = 0, differs = 0
     for channel in range(count):
-        grid.scale = max(grid.scale, fabsf(scales[channel]))
-        grid.offset = max(grid.offset, fabsf(offsets[channel]))
-        grid.has_zero_scale |= scales[channel] == 0
-        grid.zeros = grid.zeros if zeros[channel] == grid.zero else zeros
+        largest = max(largest, words[channel] & MAGNITUDE)
+        least = min(least, words[channel] & MAGNITUDE)
+        differs |= zeros[channel] != grid.zero
+        farthest = max(farthest, words[2 * count + channel] & MAGNITUDE)
+    memcpy(&grid.scale, &largest, 4)
+    memcpy(&grid.offset, &farthest, 4)
+    grid.has_zero_scale, grid.zeros = least == 0, zeros if differs else NULL
     grid.offsets = offsets if grid.offset else NULL
     if block is not None:
         qparams.cuts = cuts_of(block, (<object>parameters).shape[1:])

@@ -159,7 +159,7 @@ cdef int scan_share(Flat flat, const Scan* scan, float[:, :, ::1] found, Team* t
     cdef Py_ssize_t at = cut(flat.size, member, team.size), count, slot
     cdef Py_ssize_t end = cut(flat.size, member + 1, team.size)
     cdef Place place = locate(&scan.blocks, at)
-    cdef bint each = scan.width or scan.blocks.levels[0].block == 1 == scan.blocks.levels[0].stride
+    cdef bint each = scan.width or changes_each_element(&scan.blocks)
     cdef bint finite = True
     cdef int64_t started = now()
     for slot in range(scan.slots):

@@ -1,8 +1,6 @@
 """Error statistics of one piece of a result, against the float64 reference."""
 import numpy as np
 
-from quant.core.pieces import dense
-
 cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
@@ -20,6 +18,8 @@ from quant.kernels.types cimport FLOAT64, OTHER, Type, is_code
 from quant.platform.clock cimport now
 
 cnp.import_array()
+
+cdef int DENSE = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_NOTSWAPPED
 
 
 @cython.final
@@ -76,7 +76,7 @@ cdef Flat read(object piece, Blocks* blocks):
     cdef Type type = type_from_number(cnp.PyArray_TYPE(data))
     if type == OTHER or is_code(type) and not isinstance(piece, Quantized):
         data, type = data.astype(np.float64, order="C"), FLOAT64
-    cdef Flat flat = flatten(data if cnp.PyArray_ISCARRAY_RO(data) else dense(data), type)
+    cdef Flat flat = flatten(cnp.PyArray_FROM_OF(data, DENSE), type)
     if isinstance(piece, Quantized):
         flat.grid = (<Quantized>piece).checked_qparams().grid
         flat.blocks = blocks

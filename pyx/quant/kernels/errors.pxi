@@ -32,7 +32,8 @@ cdef double LEAST_STEP = 2.0 ** -200  # stands in for a scale of zero
 
 
 cdef inline int read_numbers(const stored[::1] view, Traits row, Py_ssize_t first, int count,
-                             double* out) except -1 nogil:
+                             double zero, double scale, double* out) except -1 nogil:
+    """`zero` and `scale` apply to integers."""
     cdef int i, sign, mask
     if stored is float or stored is double:
         for i in range(count):
@@ -40,7 +41,7 @@ cdef inline int read_numbers(const stored[::1] view, Traits row, Py_ssize_t firs
     elif row.family == INTEGER_CODE:
         sign, mask = <int>-row.lowest, (1 << row.bits) - 1
         for i in range(count):
-            out[i] = (view[first + i] & mask ^ sign) - sign
+            out[i] = ((view[first + i] & mask ^ sign) - (sign + zero)) * scale
     else:
         for i in range(count):
             out[i] = from_float_bits(view[first + i], row)
@@ -85,21 +86,35 @@ cdef inline double meaning(const Reals* reals, int i, double code, bint has_offs
     return <float>(<float>scaled + reals.offset[i]) if has_offset else scaled
 
 
+cdef inline void read_parameter(const float* values, float common, Py_ssize_t channel, bint each,
+                                Py_ssize_t count, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    if values and each:
+        for i in range(count):
+            out[i] = values[channel + i]
+    else:
+        common = values[channel] if values else common
+        for i in range(count):
+            out[i] = common
+
+
 cdef inline void describe_codes(Flat flat, Traits row, Py_ssize_t start, int count,
                                 Reals* reals) noexcept nogil:
     cdef const Grid* grid = &flat.grid
     cdef Place place = locate(flat.blocks, start) if varies(grid) else Place(0, count, 0, 0)
-    cdef int at = 0, i
-    cdef float scale, zero, offset
+    cdef bint each = varies(grid) and changes_each_element(flat.blocks)
+    cdef Py_ssize_t at = 0, some, i
     cdef double first, last
     while at < count:
         if at:
             place = next_block(flat.blocks, place, start + at)
-        scale, zero = scale_at(grid, place.channel), zero_at(grid, place.channel)
-        offset = offset_at(grid, place.channel)
-        for i in range(at, min(at + place.in_block, count)):
-            reals.scale[i], reals.zero[i], reals.offset[i] = scale, zero, offset
-        at = min(at + place.in_block, count)
+        if each:
+            place.in_block = place.in_line
+        some = min(place.in_block, count - at)
+        read_parameter(grid.scales, grid.scale, place.channel, each, some, &reals.scale[at])
+        read_parameter(grid.zeros, grid.zero, place.channel, each, some, &reals.zero[at])
+        read_parameter(grid.offsets, grid.offset, place.channel, each, some, &reals.offset[at])
+        at += some
     for i in range(count):
         first = meaning(reals, i, row.lowest, grid.offset != 0)
         last = meaning(reals, i, row.highest, grid.offset != 0)
@@ -112,16 +127,18 @@ cdef int read_reals(Flat flat, Py_ssize_t start, int count, bint is_first, const
     """A float code's step is that at its value, or at the `wanted` one if that is finer."""
     cdef Traits row = traits(flat.type)
     cdef bint has_offset = flat.grid.offset != 0
-    cdef double size
+    cdef bint is_plain = row.family == INTEGER_CODE and not (has_offset or varies(&flat.grid))
+    cdef double size, zero = flat.grid.zero if is_plain else 0
+    cdef double scale = flat.grid.scale if is_plain else 1
     cdef int i
     if row.bits <= 8:
-        read_numbers(flat.bytes, row, start, count, reals.value)
+        read_numbers(flat.bytes, row, start, count, zero, scale, reals.value)
     elif row.bits == 16:
-        read_numbers(flat.halves, row, start, count, reals.value)
+        read_numbers(flat.halves, row, start, count, zero, scale, reals.value)
     elif row.bits == 32:
-        read_numbers(flat.singles, row, start, count, reals.value)
+        read_numbers(flat.singles, row, start, count, zero, scale, reals.value)
     else:
-        read_numbers(flat.doubles, row, start, count, reals.value)
+        read_numbers(flat.doubles, row, start, count, zero, scale, reals.value)
     if row.family == FLOAT:
         describe_floats(row, count, reals)
         return 0
@@ -132,7 +149,7 @@ cdef int read_reals(Flat flat, Py_ssize_t start, int count, bint is_first, const
         if wanted:
             size = min(size, fabs((wanted.value[i] - reals.offset[i]) / reals.scale[i]))
         reals.step[i] = max(fabs(reals.scale[i]) * spacing(size, row), LEAST_STEP)
-    for i in range(count):
+    for i in range(0 if is_plain else count):
         reals.value[i] = meaning(reals, i, reals.value[i], has_offset)
     return 0
 
@@ -221,7 +238,9 @@ cdef int measure_errors(Flat given, Flat result, Flat reference, Py_ssize_t firs
     cdef Py_ssize_t span, start
     cdef int count, i
     cdef int64_t wrongs
-    memset(&totals, 0, sizeof(totals))
+    cdef int used = min(SPAN, end - first)
+    for i in range(used):
+        totals.max_error[i] = totals.max_steps[i] = totals.signal[i] = totals.noise[i] = 0
     errors[0] = Errors(0, 0, 0, 0, 0, 0, 0, 0, 0, -1)
     for span in range((end - first + SPAN - 1) // SPAN):
         start = first + span * SPAN
@@ -242,7 +261,7 @@ cdef int measure_errors(Flat given, Flat result, Flat reference, Py_ssize_t firs
             for i in reversed(range(count)):
                 if totals.is_wrong[i]:
                     errors.first_wrong = start + i
-    for i in range(SPAN):
+    for i in range(used):
         errors.max_error = max(errors.max_error, totals.max_error[i])
         errors.max_steps = max(errors.max_steps, totals.max_steps[i])
         errors.signal += totals.signal[i]

@@ -1,7 +1,11 @@
 """What the scans read: a dense array's elements, as a typed view."""
+import numpy as np
+
 cimport cython
 
 from quant.kernels.types cimport size_of
+
+cdef object BYTES = np.dtype("u1"), HALVES = np.dtype("u2")
 
 
 @cython.final
@@ -15,9 +19,9 @@ cdef Flat flatten(object array, Type type):
     elements = array.ravel()
     flat.type, flat.size = type, len(elements)
     if size_of(type) == 1:
-        flat.bytes = elements.view("u1")
+        flat.bytes = elements.view(BYTES)
     elif size_of(type) == 2:
-        flat.halves = elements.view("u2")
+        flat.halves = elements.view(HALVES)
     elif size_of(type) == 4:
         flat.singles = elements
     else:

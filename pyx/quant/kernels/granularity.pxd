@@ -93,6 +93,10 @@ cdef inline bint repeats_one_line(const Blocks* blocks) noexcept nogil:
     return blocks.depth == 1 or blocks.levels[1].stride == 0
 
 
+cdef inline bint changes_each_element(const Blocks* blocks) noexcept nogil:
+    return blocks.levels[0].block == 1 == blocks.levels[0].stride
+
+
 cdef inline Place locate(const Blocks* blocks, Py_ssize_t element) noexcept nogil:
     cdef const Level* level = &blocks.levels[0]
     cdef Py_ssize_t at = element % level.length, rest = element // level.length, left

@@ -30,7 +30,7 @@ cdef enum:  # Bytes, unless the name says otherwise.
     # Conversions and scans, in elements
     CHUNK = 1024  # in float32 at once
     LONG_CHANNEL = 512  # a chunk stops at the end of a channel this long
-    SPAN = 128  # compared at once
+    SPAN = 256  # compared at once
     SHORT_CHANNEL = 128  # shorter stretches of one channel are scanned side by side
     NARROWEST_ROW = 256
     WIDEST_ROW = 1 << 14

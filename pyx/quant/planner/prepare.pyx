@@ -10,9 +10,9 @@ from cpython.mem cimport PyMem_Malloc
 
 from quant.core.arrays cimport descr_of, elements_in, ndim_of
 from quant.core.dtypes cimport as_dtype, dtype_of, type_from_number
-from quant.core.grid cimport QParams
+from quant.core.grid cimport QParams, varying
 from quant.core.operands cimport (
-    CONVERT, NOWHERE, STACK, Geometry, grid_of, length_along, measure, result_axis,
+    CONCAT, CONVERT, NOWHERE, STACK, Geometry, grid_of, length_along, measure, result_axis,
 )
 from quant.core.recipe cimport fits_table, native_dtype
 from quant.core.rules cimport Rule, find_rule
@@ -33,6 +33,7 @@ from quant.planner.shared cimport (
 cnp.import_array()
 
 include "result.pxi"
+include "kept.pxi"
 include "conversions.pxi"
 
 

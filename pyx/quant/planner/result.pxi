@@ -96,36 +96,6 @@ cdef int choose_by_name(Recipe recipe, object option) except -1:
                                         recipe.geometry.axis, None))
 
 
-cdef dict grids_and_shapes(Recipe recipe):
-    """By index, those of the inputs that take up room in the result, or else of the first."""
-    cdef const Operand* items = recipe.inputs.items
-    cdef Py_ssize_t index
-    indices = [index for index in range(recipe.inputs.count)
-               if length_along(&recipe.geometry, &items[index])]
-    return {index: (<object>items[index].qparams, (<object>items[index].array).shape)
-            for index in indices or [0]}
-
-
-cdef int keep_blocks(Recipe recipe, Type type) except -1:
-    cdef Py_ssize_t index
-    inputs = [(*pair, code_shift(recipe.inputs.items[index].type, type))
-              for index, pair in grids_and_shapes(recipe).items()]
-    recipe.keeps_blocks = True
-    return set_grid(recipe, blocks.joined(inputs, recipe.geometry.axis,
-                                          recipe.geometry.kind == STACK, dtype_of(type)))
-
-
-cdef bint has_blocks(Recipe recipe) noexcept:
-    cdef Py_ssize_t index
-    cdef const Operand* item
-    for index in range(recipe.inputs.count):
-        item = &recipe.inputs.items[index]
-        if (item.qparams != NULL and is_blocked(grid_of(item))
-                and length_along(&recipe.geometry, item) > 0):
-            return True
-    return False
-
-
 cdef int choose_grid(Recipe recipe, Rule rule) except -1:
     """The shared grid. With the rule that will convert to it, a collapse is refused."""
     cdef Operands inputs = recipe.inputs
@@ -134,6 +104,8 @@ cdef int choose_grid(Recipe recipe, Rule rule) except -1:
     if grid is not None:
         return set_grid(recipe, grid)
     cdef Type type = widest_type(inputs) if recipe.dtype is None else recipe.type
+    if have_one_block(recipe, type):
+        return join_one_block(recipe, type)
     if has_blocks(recipe):
         reason = why_not_kept(inputs, type) or blocks.why_not_lined_up(
             grids_and_shapes(recipe), -1 if geometry.kind == STACK else geometry.axis)
