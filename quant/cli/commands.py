@@ -34,7 +34,7 @@ def validate(arguments: Namespace) -> Outcome:
     texts = [*arguments.inputs, arguments.result, *(arguments.reference or [])]
     picture = arguments.plot and suffix_of(Path(arguments.plot), (".png", ".svg", ".pdf"))
     with progress() as meter, closing(OpenFiles()) as files:
-        joins = resolve(list(map(Source.parse, texts)), files)
+        joins = resolve(list(map(Source.parse, texts)), files, len(arguments.inputs))
         meter.begin("comparing", sum(one.nbytes for named in joins.values() for one in named))
         verdicts = {}
         for match, named in joins.items():

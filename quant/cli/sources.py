@@ -68,10 +68,15 @@ class Named(NamedTuple):
         return self.file.open(self.name)
 
 
-def resolve(sources: list[Source], files: OpenFiles) -> dict[str | None, list[Named]]:
-    """The tensors of each join, by the text that `*` stands for, or by None if there is no `*`."""
+def resolve(
+    sources: list[Source], files: OpenFiles, inputs: int | None = None
+) -> dict[str | None, list[Named]]:
+    """The tensors of each join, by the text that `*` stands for, or by None if there is no `*`.
+
+    The sources after the first `inputs` may have more matches than those.
+    """
     opened = [(source.open(files), source.name) for source in sources]
-    patterns = [(file, name) for file, name in opened if name and _is_pattern(name, file)]
+    patterns = [(file, name) for file, name in opened[:inputs] if name and _is_pattern(name, file)]
     matches: dict[str | None, None] = {} if patterns else {None: None}
     for file, pattern in patterns:
         matches |= dict.fromkeys(_matches(pattern, file))

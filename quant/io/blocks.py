@@ -17,7 +17,9 @@ def may_cover(scales: Shape, shape: Shape) -> bool:
 
 
 def placement(name: str, scales: Shape, shape: Shape, config: Config) -> int | Block | None:
-    """The axis or the block of scales that may cover the codes; None if one serves them all."""
+    """The axis or the block of the scales; None if one serves all the codes."""
+    if not may_cover(scales, shape):
+        raise ValueError(f"scales of shape {scales} do not fit codes of shape {shape}")
     if len(scales) == len(shape) > 1:
         if block := _configured(name, scales, shape, config):
             return len(shape) - 2 if block == (1, None) else block

@@ -10,6 +10,7 @@ import numpy as np
 
 from quant.api.aliases import Array
 from quant.core.dtypes import CODES, FLOATS, as_dtype
+from quant.core.granularity import Block
 from quant.core.grid import QParams
 from quant.core.tensor import fit
 from quant.io.blocks import may_cover, placement
@@ -77,6 +78,16 @@ def write(tensor: Lazy, style: Style) -> Stored:
     return stored
 
 
+def interpretation(
+    name: str, stored: Stored, codes: Entry, config: Config
+) -> tuple[str, int | Block | None]:
+    """The dtype, and the axis or block, that `stored` would be read with beside `config`."""
+    dtype = codes.dtype
+    if WORDS in stored.parts:
+        dtype = _packed_dtype(name, codes.shape[-1], stored.parts[WORDS].shape[-1], config)
+    return dtype, placement(name, _scale_of(stored.parts).shape, codes.shape, config)
+
+
 def _scale_of(parts: dict[str, Entry]) -> Entry:
     return parts[SCALE if SCALE in parts else INVERSE]
 
@@ -105,8 +116,6 @@ def _check_supported(name: str, parts: dict[str, Entry]) -> None:
 def _with_grid(name: str, codes: Entry, scale: Array, zero_point: Array, config: Config) -> Lazy:
     # A vector does not say its axis, so the parameter of the higher rank decides.
     shape = max(scale, zero_point, key=lambda values: (values.size != 1, values.ndim)).shape
-    if not may_cover(shape, codes.shape):
-        raise ValueError(f"scales of shape {shape} do not fit codes of shape {codes.shape}")
     place = placement(name, shape, codes.shape, config)
     scale, zero_point = (
         values.reshape(() if values.size == 1 else shape) for values in (scale, zero_point)

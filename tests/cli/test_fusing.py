@@ -216,6 +216,7 @@ def test_merging_and_its_summary(command, shards):
     assert [(join["name"], join["lossless"]) for join in joins] == [
         ("all.0.w", False), ("all.1.w", True), ("all.norm", True),
     ]  # fmt: skip
+    assert command("concat 0.safetensors:norm -o y.npz:all.other")[0] == 0
     status, text = command(f"validate {shards} --result y.npz:all.*")
     assert status == 0 and "ok: 3 joins, 2 lossless" in text
     status, text = command("validate 1.safetensors:* 0.safetensors:* --result y.safetensors:*")
