@@ -49,7 +49,7 @@ def test_importing_loads_only_numpy():
         before = set(sys.modules)
         import quant
         loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
-        print(*loaded - sys.stdlib_module_names)
+        print(*loaded - sys.stdlib_module_names - {"_missing_stdlib_info"})  # 3.15 omits its own
     """
     assert {name for name in run(script) if "cy" not in name} == {"numpy", "quant"}
 
