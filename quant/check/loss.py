@@ -11,6 +11,7 @@ from quant.core.views import slots
 from quant.cpu.tally import Tally
 
 FEW = 1 << 15  # values, which are compared sooner than their codes are ranked
+HALF_STEP = 0.52  # with room for float32's rounding
 SEARCHES = 24  # for a code, which cost about as much as comparing the values
 
 
@@ -36,13 +37,26 @@ class Loss:
         lengths = [tensor.shape[axis] for tensor in inputs]
         parts = slots(joined, axis, lengths) if len(inputs) > 1 else [joined]
         for given, part in zip(inputs, parts, strict=True):
-            if not (
+            if given.size <= FEW:
+                self._compare(given, part)
+            elif isinstance(part, QTensor) and _rounds_by_channel(part):
+                self._compare_coarsest(given, part)
+            elif not (
                 isinstance(given, QTensor)
-                and given.size > FEW
                 and is_table(given, part)
                 and self._found_worst_code(given, part)
             ):
-                self._tally.add(given, part, None, np.inf)
+                self._compare(given, part)
+
+    def _compare(self, given: Tensor, part: Tensor) -> None:
+        self._tally.add(given, part, None, np.inf)
+
+    def _compare_coarsest(self, given: Tensor, part: QTensor) -> None:
+        """A few channels, and then those whose steps are coarse enough to do worse."""
+        bounds, before = HALF_STEP * abs(part.scale), (slice(None),) * (part.axis or 0)
+        for channels in np.split(np.argsort(-bounds), [len(bounds) // 32 + 1]):
+            if len(channels := channels[bounds[channels] > self.max_error]):
+                self._compare(given[(*before, channels)], part[(*before, channels)])
 
     def _found_worst_code(self, given: QTensor, part: Tensor) -> bool:
         """A code's error is the same everywhere, and to look for one is quick."""
@@ -60,7 +74,7 @@ class Loss:
             worst = suspects[place : place + 1]
             if (bits == worst.view(np.uint8)[0]).any():
                 trial = wrap(worst, grid)
-                self._tally.add(trial, self._converted(trial, part), None, np.inf)
+                self._compare(trial, self._converted(trial, part))
                 self._suspects[grid] = suspects[:place]
                 return True
         return len(places) <= SEARCHES
@@ -78,6 +92,11 @@ class Loss:
         grid = getattr(like, "qparams", None)
         converted: Tensor = concat([trial], qparams=grid, dtype=like.dtype, rounding=self._rounding)
         return converted
+
+
+def _rounds_by_channel(result: QTensor) -> bool:
+    """Only a join chooses such a grid, so nothing is clipped."""
+    return result.axis is not None and result.dtype.kind in "iu" and not result.offset.any()
 
 
 def _exact_values(tensor: Tensor) -> Array:

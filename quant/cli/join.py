@@ -1,6 +1,8 @@
 """`quant concat` and `quant stack`."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from quant.check.loss import Loss
@@ -10,6 +12,7 @@ from quant.cli.progress import progress
 from quant.cli.sources import Named, Source, filled, naming, resolve
 from quant.cli.summary import Done, summarize
 from quant.core.dtypes import FLOATS
+from quant.cpu.threads import get_num_threads, set_num_threads
 from quant.io.containers import SUFFIXES, suffix_of
 from quant.io.editing import Edit, editing
 from quant.io.files import TensorFile
@@ -45,8 +48,22 @@ def join(arguments: Namespace) -> Outcome:
         contents = edit.contents()
         total = sum(entry.nbytes for entry in contents.entries.values())
         meter.begin(f"writing {output.path.name}", total)
-        edit.write(contents, meter.advance)
+        with _sparing_a_core():
+            edit.write(contents, meter.advance)
     return summarize(output.path, done, arguments.json)
+
+
+@contextmanager
+def _sparing_a_core() -> Iterator[None]:
+    """The system needs one to feed the disk, and the join's threads would wait for it."""
+    count = get_num_threads()
+    set_num_threads(max(count - 1, 1))
+    try:
+        yield
+    finally:
+        set_num_threads(None)
+        if get_num_threads() != count:
+            set_num_threads(count)
 
 
 def _check_pattern(name: str, joins: dict[str | None, list[Named]]) -> None:

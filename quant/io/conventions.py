@@ -46,7 +46,7 @@ def find(entries: dict[str, Entry], config: Config) -> Tensors:
         if name not in entries and name + SCALE in entries and entry.dtype not in FLOATS:
             convention, suffixes = PACKED, [WORDS, SCALE, SHAPE]
         elif entry.dtype in CODES and key + SCALE in entries:
-            name, convention, suffixes = key, SCALED, [DATA, SCALE]
+            name, convention, suffixes = key, SCALED, [DATA, SCALE, INVERSE]
         elif entry.dtype.startswith("float8") and key + INVERSE in entries:
             name, convention, suffixes = key, INVERSE_NAMED, [DATA, INVERSE]
         else:
@@ -108,6 +108,8 @@ def _check_supported(name: str, parts: dict[str, Entry]) -> None:
     for suffix, effect in UNSUPPORTED.items():
         if suffix in parts:
             raise ValueError(f"{name + suffix!r} {effect}, which quant cannot represent")
+    if SCALE in parts and INVERSE in parts:
+        raise ValueError(f"it has both {name + SCALE!r} and {name + INVERSE!r}")
     if (dtype := _scale_of(parts).dtype) not in FLOATS:
         scale = name + (SCALE if SCALE in parts else INVERSE)
         raise ValueError(f"{scale!r} is {dtype}, and quant reads scales of {', '.join(FLOATS)}")

@@ -10,7 +10,10 @@ LARGEST = 100_000_000  # bytes, as for a .safetensors header
 def read_json(path: Path) -> Any:
     if path.stat().st_size > LARGEST:
         raise ValueError(f"it is larger than {LARGEST:,} bytes")
-    return json.loads(path.read_bytes(), object_pairs_hook=_without_contradictions)
+    try:
+        return json.loads(path.read_bytes(), object_pairs_hook=_without_contradictions)
+    except MemoryError as error:
+        raise ValueError("it does not fit in memory") from error
 
 
 def _without_contradictions(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -32,8 +32,11 @@ CODES = {name: code for code, name in DTYPES.items()}
 def read(file: DiskFile) -> Container:
     safetensors = require("safetensors", "safetensors")
     text = _header_text(file)
-    # The library ends the process if its memory runs out, where NumPy raises.
-    np.empty(4 * len(text) + BYTES_PER_VALUE * sum(map(text.count, b",[:")), np.uint8)
+    try:
+        # The library ends the process if its memory runs out, where NumPy raises.
+        np.empty(4 * len(text) + BYTES_PER_VALUE * sum(map(text.count, b",:[{")), np.uint8)
+    except MemoryError as error:
+        raise ValueError(f"its header of {len(text):,} bytes does not fit in memory") from error
     try:
         with safetensors.safe_open(str(file.path), "np") as checked:
             names = checked.keys()

@@ -201,6 +201,17 @@ def test_codes_with_unread_parameters_are_refused(command, refusal, codes, param
     assert command("concat m.safetensors:0.bias -o y.npz")[0] == 0
 
 
+@pytest.mark.parametrize(
+    ("library", "codes", "parameters"),
+    [("bnb", "weight", "SCB"), ("quanto", "weight._data", "weight._scale"),
+     ("torchao", "_weight_qdata", "_weight_scale")],
+)  # fmt: skip
+def test_recorded_codes_of_other_libraries(refusal, recorded, library, codes, parameters):
+    path = recorded / f"checkpoints/{library}.safetensors"
+    line = ["concat", f"{path}:0.{codes}", f"{path}:1.{codes}", "-o", "y.safetensors"]
+    assert f"'0.{parameters}'" in refusal(line)
+
+
 @pytest.fixture
 def shards(command):
     for part, scale in enumerate([1, 0.6]):

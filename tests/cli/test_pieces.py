@@ -104,6 +104,25 @@ def test_values_decide_a_refusal_as_they_do_in_memory(command):
     assert command(line.format("spared"))[0] == 0
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("axis", [None, 0])
+def test_the_worst_loss_is_measured_on_large_inputs(command, rng, dtype, axis):
+    tensors = [
+        quant.quantize(rng.normal(0, spread, (1100, 1000)), dtype=dtype, axis=axis)
+        for spread in (1, 0.9)
+    ]
+    quant.save("m.safetensors", dict(zip("ab", tensors, strict=True)))
+    text = command("concat m.safetensors:a m.safetensors:b --axis 1 -o y.safetensors --json")[1]
+    report = quant.validate(tensors, quant.load("y.safetensors")["result"], 1)
+    assert json.loads(text)["joins"][0]["max_error"] == max(row.max_error for row in report.inputs)
+
+
+def test_a_command_leaves_the_number_of_threads_as_it_was(command, three_threads):
+    np.save("a.npy", np.int8([1]))
+    before = quant.get_num_threads()
+    assert command("concat a.npy -o y.npy")[0] == 0 and quant.get_num_threads() == before
+
+
 def test_an_error_in_a_piece_names_the_input(refusal, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_ELEMENTS", 2)
     np.savez("m.npz", a=np.float32([1, 2]), b=np.float32([3, np.nan]))

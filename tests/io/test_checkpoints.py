@@ -89,6 +89,7 @@ def test_targets_decide_between_blocks_that_both_fit(load):
           for size in (0, True, 1.5, "1,28", None)],
         (layer((4, 64), (4, 2)) | {"w_scale": np.ones((4, 2), "u1")}, None, "'w_scale' is uint8"),
         (layer((4, 64), (4, 2)) | {"w_g_idx": np.zeros(64, np.int32)}, None, "w_g_idx"),
+        (layer((4, 64), (1,)) | {"w_scale_inv": ONE}, None, "both"),
         (PACKED | {"w_g_idx": np.zeros(64, np.int32)}, None, "w_g_idx"),
         ({"w_packed": np.zeros((1, 8), np.uint8), "w_scale": ONE.astype(FP8),
           "w_global_scale": ONE}, None, "w_global_scale"),
