@@ -151,7 +151,7 @@ def _parameters(tensor: Lazy, style: Style) -> tuple[Entry, Array | None]:
 
 
 def _zero_point(parts: dict[str, Entry]) -> Array:
-    return parts[ZERO_POINT].view() if ZERO_POINT in parts else np.zeros((), np.int8)
+    return parts[ZERO_POINT].read() if ZERO_POINT in parts else np.zeros((), np.int8)
 
 
 # NAME beside NAME_scale, as compressed-tensors has it, or beside DeepSeek's NAME_scale_inv, which

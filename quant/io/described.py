@@ -84,7 +84,7 @@ def _read(name: str, stored: Stored) -> Lazy:
     except KeyError as error:
         raise ValueError(f"its quant metadata is damaged ({error!r})") from error
     scale, zero_point, offset = (
-        parts[suffix].view()[()] if suffix in parts else 0 for suffix in (SCALE, ZERO_POINT, OFFSET)
+        parts[suffix].read()[()] if suffix in parts else 0 for suffix in (SCALE, ZERO_POINT, OFFSET)
     )
     if axis is not None:
         scale, zero_point, offset = np.broadcast_arrays(*map(np.ravel, (scale, zero_point, offset)))

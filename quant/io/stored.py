@@ -120,7 +120,7 @@ def ungroup(tensors: Tensors) -> dict[str, Entry]:
 def numbers_in(entry: Entry) -> Array:
     """A parameter's values. bfloat16 is the top half of a float32, and slow to import."""
     if entry.dtype != "bfloat16":
-        return entry.view()
+        return entry.read()
     bits = relabelled(entry, "uint16").view()
     return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
 
