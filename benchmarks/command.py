@@ -12,7 +12,7 @@ from pathlib import Path
 
 from measuring import publish, size_text, table
 
-ROUNDS = 3
+ROUNDS = 4
 QUANT = f"{sys.executable} -m quant"
 CAP = "ulimit -d 524288;"
 SHARDS = """
@@ -71,13 +71,14 @@ def script(folder: str, text: str) -> str:
 
 
 def race(folder: str, *lines: str) -> list[float]:
-    """Each line's best time. They take turns, and start with nothing left to write."""
-    rounds = []
-    for line in lines * ROUNDS:
+    """Each line's best time. Its runs are consecutive, since one's leftovers slow the next."""
+
+    def afresh(line: str) -> float:
         Path(folder, "out.safetensors").unlink(missing_ok=True)
         os.sync()
-        rounds.append(run(folder, line))
-    return [min(rounds[index :: len(lines)]) for index in range(len(lines))]
+        return run(folder, line)
+
+    return [min(afresh(line) for _ in range(ROUNDS)) for line in lines]
 
 
 def merging(count: int, rows: int) -> list[str]:
