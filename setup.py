@@ -21,7 +21,8 @@ from distutils.unixccompiler import UnixCCompiler  # setuptools provides it
 FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 # The inlined memset that clears each new object is several times slower than the C library's.
 PLANNER_FLAGS = ["-O2", "-fno-builtin-memset", "-fno-plt"]
-KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+KERNEL_FLAGS = ["-O3"]
+FORCED_INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c"]
 AVX512_FLAGS = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi")]
 # Each instruction set's architecture, as Apple's compilers call it, and its flags.
@@ -57,7 +58,7 @@ def extension(source: Path, flags: list[str]) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=[*FLAGS, *flags],
+        extra_compile_args=[*FLAGS, FORCED_INLINE, *flags],
     )
 
 

@@ -1,7 +1,9 @@
 """Concatenate and stack quantized tensors."""
 
+import importlib
 import pkgutil
 import sys
+from typing import TYPE_CHECKING
 
 # In a checkout this folder shadows the installed package, which has the compiled modules. The
 # rooms that hold some have no __init__.py, so that they span both too.
@@ -19,11 +21,24 @@ from quant.core.rules import ROUNDINGS
 from quant.core.spec import TensorSpec
 from quant.cpu.threads import get_num_threads, set_num_threads
 from quant.io.adapters import from_litert, from_torch, to_torch
-from quant.io.files import load, save
 from quant.models import Audit, audit, repair
 from quant.planner.cover import choose_qparams
 from quant.planner.refusal import PrecisionLossError
 from quant.planner.shared import shared_qparams
+
+if TYPE_CHECKING:
+    from quant.io.files import load, save
+else:
+
+    def __getattr__(name: str) -> object:
+        """The code for files would double the time of the import."""
+        if name not in ("load", "save"):
+            raise AttributeError(f"module 'quant' has no attribute {name!r}")
+        return getattr(importlib.import_module("quant.io.files"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 BACKENDS["pyopencl.array"] = "quant.opencl.backend"
 # Pickles name the module that a class was in when they were saved.

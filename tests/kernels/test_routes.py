@@ -43,7 +43,7 @@ def test_weave(rng, isa):
 @pytest.mark.parametrize("width", [1, 2, 4, 8, 16])
 def test_zip(rng, isa, width):
     for count in [*range(2, 19), 31, 63, 64, 65, 130]:
-        found = routes(draw.rows(rng, draw.pick(rng, [32, 33, 47, 100]), [width] * count))
+        found = routes(draw.rows(rng, draw.pick(rng, [66, 67, 100, 128]), [width] * count))
         needs_shuffles = count * width in (3, 5, 6, 7)
         assert found == {"tiles" if needs_shuffles and isa == "portable" else "zip"}
         rows = 20_000 // (width * min(count, 64 // width)) + int(rng.integers(20))  # over a tile

@@ -10,6 +10,11 @@ from quant.kernels.job cimport Conversion, Table
 from quant.kernels.types cimport OTHER, Type, size_of, traits
 
 
+cdef struct OwnedTable:
+    Table table
+    OwnedTable* earlier
+
+
 @cython.final
 cdef class Recipe:
     cdef Geometry geometry
@@ -20,7 +25,7 @@ cdef class Recipe:
     cdef Operands inputs  # keeps the conversions' per-axis grids alive
     cdef bint keeps_blocks  # the grid was joined from the inputs' own, so no code changes
     cdef Conversion* conversions
-    cdef Table* tables
+    cdef OwnedTable* tables
 
     cdef int check_out(self, const Operand* out) except -1
 

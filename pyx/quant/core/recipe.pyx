@@ -27,8 +27,11 @@ cdef class Recipe:
     """Everything about a join that does not depend on where its data lies. Never changed."""
 
     def __dealloc__(self):
+        cdef OwnedTable* last
         PyMem_Free(self.conversions)
-        PyMem_Free(self.tables)
+        while self.tables:
+            last, self.tables = self.tables, self.tables.earlier
+            PyMem_Free(last)
 
     @property
     def shape(self):

@@ -53,8 +53,8 @@ cdef inline bint lay_out(Workspace work, Recipe recipe, const Array* out,
     job.pitch, job.strides_at = job.row_length * job.itemsize, IN_ROWS
     cdef Py_ssize_t size = job.rows * job.pitch
     job.access = PLAIN
-    if size > PREFETCHED_SIZE and not 3 * cache_size < 8 * size <= 7 * cache_size:
-        job.access = PREFETCHED if size < cache_size // 2 else STREAMED
+    if size > PREFETCHED_SIZE:
+        job.access = PREFETCHED if 8 * size < STREAMED_EIGHTHS * cache_size else STREAMED
     work.strides_used = work.cost = work.spoils_inputs = 0
     job.events = <uint8_t*>memset(work.events, 0, EVENTS)
     if order:

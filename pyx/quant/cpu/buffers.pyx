@@ -2,8 +2,8 @@
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
-from cpython.object cimport PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from quant.kernels.tuning cimport ALIGNED_SIZE, POOL_BUFFERS, POOL_BYTES
 
@@ -18,8 +18,8 @@ cdef extern from "numpy/arrayobject.h":
 cdef enum:
     CACHE_LINE = 64
 
-cdef list pool = []  # the oldest first
-cdef Py_ssize_t pooled_bytes = 0
+cdef PyObject* pool[POOL_BUFFERS]  # the oldest first. A list would reallocate on every call
+cdef Py_ssize_t pooled = 0, pooled_bytes = 0
 
 
 @cython.final
@@ -34,11 +34,12 @@ cdef class Lease:
         PyBuffer_FillInfo(view, self, cnp.PyArray_DATA(self.buffer), size(self.buffer), 0, flags)
 
     def __dealloc__(self):
-        global pooled_bytes
-        if pool is not None and self.buffer is not None and size(self.buffer) <= POOL_BYTES:
+        global pooled, pooled_bytes
+        if self.buffer is not None and size(self.buffer) <= POOL_BYTES:
             make_room(size(self.buffer))
-            pool.append(self.buffer)
-            pooled_bytes += size(self.buffer)
+            Py_INCREF(self.buffer)
+            pool[pooled] = <PyObject*>self.buffer
+            pooled, pooled_bytes = pooled + 1, pooled_bytes + size(self.buffer)
 
 
 cdef inline Py_ssize_t size(cnp.ndarray buffer) noexcept:
@@ -46,14 +47,17 @@ cdef inline Py_ssize_t size(cnp.ndarray buffer) noexcept:
 
 
 cdef inline cnp.ndarray take(Py_ssize_t index):
-    global pooled_bytes
-    cdef cnp.ndarray buffer = pool.pop(index)
-    pooled_bytes -= size(buffer)
+    global pooled, pooled_bytes
+    cdef cnp.ndarray buffer = <cnp.ndarray>pool[index]
+    Py_DECREF(buffer)
+    pooled, pooled_bytes = pooled - 1, pooled_bytes - size(buffer)
+    for index in range(index, pooled):
+        pool[index] = pool[index + 1]
     return buffer
 
 
 cdef inline int make_room(Py_ssize_t needed) except -1:
-    while pool and (pooled_bytes + needed > POOL_BYTES or len(pool) >= POOL_BUFFERS):
+    while pooled and (pooled_bytes + needed > POOL_BYTES or pooled == POOL_BUFFERS):
         take(0)
     return 0
 
@@ -61,7 +65,7 @@ cdef inline int make_room(Py_ssize_t needed) except -1:
 cdef inline Lease lease(cnp.npy_intp needed):
     cdef Lease lent = Lease.__new__(Lease)
     cdef Py_ssize_t index
-    for index in reversed(range(len(pool))):
+    for index in reversed(range(pooled)):
         if needed <= size(<cnp.ndarray>pool[index]) <= needed + needed // 4:
             lent.buffer = take(index)
             return lent

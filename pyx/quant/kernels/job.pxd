@@ -27,8 +27,8 @@ cdef enum Event:
 # How to get at memory, which depends on how a job compares with the last-level cache.
 cdef enum Access:
     PLAIN
-    PREFETCHED  # the inputs and the result fit
-    STREAMED  # not even the result fits, so it bypasses the cache
+    PREFETCHED  # the inputs and the result about fit
+    STREAMED  # they do not, so the result bypasses the cache
 
 # How bytes are changed on their way. table.pxi explains the lines.
 cdef enum Mapping:

@@ -1,5 +1,5 @@
-# The kernels, compiled once per instruction set. `inline` is forced in these modules (see
-# setup.py), so a constant argument gives a loop specialised for it.
+# The kernels, compiled once per instruction set. `inline` is forced (see setup.py), so a
+# constant argument gives a loop specialised for it.
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, NAN, fabs, fabsf, frexp, llround, rintf

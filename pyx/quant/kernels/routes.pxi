@@ -13,7 +13,7 @@ cdef inline Event choose_route(const Job* job, const Part* parts, Share share,
                            and job.pitch <= MAX_COLUMNS * VEC)
     # One pass of picks that reach across a whole wide vector is faster than the zip.
     cdef bint weaves_best = may_weave and SHUFFLE_REACH > 16 and job.count <= PICKS_AT_ONCE
-    if job.count > 1 and rows >= ZIPPED_ROWS and not weaves_best and can_zip(job, parts):
+    if job.count > 1 and rows >= ZIPPED_ROWS and not weaves_best and can_zip(job, parts, rows):
         return ZIP
     return WEAVE if may_weave and plan_weave(weave, job, parts) else TILES
 

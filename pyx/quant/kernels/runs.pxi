@@ -1,6 +1,11 @@
 # Moving equally spaced runs of bytes, as they are or through a table. Source and target never
 # overlap here, so a ragged end is finished by stepping back and redoing a whole piece.
 
+cdef extern from "quant/platform/cpu.h":
+    bint cpu_copies_strings()
+
+cdef bint COPIES_STRINGS = cpu_copies_strings()
+
 cdef enum:
     MAPPED_VECTORS = MAPPED // VEC
 
@@ -76,19 +81,21 @@ cdef inline void move_long(Runs runs, Mapping mapping, const Mapper* m,
         move_few(runs, 1, mapping, m, ahead)
 
 
+cdef inline void copy_piece(Runs* runs, Py_ssize_t piece, bint twice) noexcept nogil:
+    memcpy(runs.target, runs.source, piece)
+    if twice:
+        memcpy(runs.target + runs.width - piece, runs.source + runs.width - piece, piece)
+    runs.target += runs.target_pitch
+    runs.source += runs.source_pitch
+
+
 cdef inline void copy_pieces(Runs runs, Py_ssize_t piece, bint twice) noexcept nogil:
-    cdef Py_ssize_t row = 0, last = runs.width - piece
-    cdef int _
-    while row < runs.count:
+    cdef Py_ssize_t _group, _
+    for _group in range(runs.count // 4):
         for _ in range(4):  # the compiler unrolls this
-            memcpy(runs.target + row * runs.target_pitch,
-                   runs.source + row * runs.source_pitch, piece)
-            if twice:
-                memcpy(runs.target + row * runs.target_pitch + last,
-                       runs.source + row * runs.source_pitch + last, piece)
-            row += 1
-            if row == runs.count:
-                break
+            copy_piece(&runs, piece, twice)
+    for _ in range(runs.count & 3):
+        copy_piece(&runs, piece, twice)
 
 
 cdef inline void copy_short(Runs runs, Py_ssize_t piece) noexcept nogil:
@@ -100,7 +107,12 @@ cdef inline void copy_short(Runs runs, Py_ssize_t piece) noexcept nogil:
 
 
 cdef inline void copy_runs(Runs runs, Access access) noexcept nogil:
-    if runs.width >= VEC:
+    cdef Py_ssize_t row
+    if runs.width >= STRING_RUN and access == PREFETCHED and COPIES_STRINGS:
+        for row in range(runs.count):  # unlike stores, this does not first read what it replaces
+            copy_string(runs.target + row * runs.target_pitch,
+                        runs.source + row * runs.source_pitch, runs.width)
+    elif runs.width >= VEC:
         move_long(runs, UNCHANGED, NULL, access)
     elif runs.width >= 32:
         copy_short(runs, 32)

@@ -23,13 +23,21 @@ cdef Py_ssize_t lay_strands(Strands* strands, const Job* job, const Part* parts,
                             Py_ssize_t row, Py_ssize_t rows, bint maps) noexcept nogil:
     """Point at `rows` rows of each input, after staging those that are not ready."""
     cdef vbyte* room = &strands.stage[1]
+    cdef const Part* part
+    cdef Runs run
     cdef int i
     for i in range(count):
-        strands.sources[i] = <char*>parts[i].source + row * parts[i].pitch
-        if not is_ready(job, &parts[i], maps):
-            if not convert(job, &parts[i], row * parts[i].run, rows * parts[i].run, <char*>room,
-                           staged_access(job)):
-                return parts[i].index
-            strands.sources[i] = <char*>room
-            room += (rows * parts[i].run * job.itemsize + VEC - 1) // VEC
+        part = &parts[i]
+        run = Runs(<char*>room, 0, <char*>part.source + row * part.pitch, 0,
+                   rows * part.run * job.itemsize, 1)
+        if is_ready(job, part, maps):
+            strands.sources[i] = run.source
+            continue
+        if is_flat(job, part, TABLE):
+            map_runs(job, &run, &job.conversions[part.index], staged_access(job))
+        elif not convert(job, part, row * part.run, rows * part.run, run.target,
+                         staged_access(job)):
+            return part.index
+        strands.sources[i] = run.target
+        room += (run.width + VEC - 1) // VEC
     return -1

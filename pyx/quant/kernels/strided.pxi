@@ -4,6 +4,10 @@ cdef enum:
     SOURCE = 0
     TARGET = 1
 
+ctypedef fused tiled:
+    vtile
+    vbyte
+
 # One input on its way, as contiguous units of bytes along `ndim` axes, the fastest first.
 cdef struct Walk:
     Py_ssize_t unit
@@ -174,19 +178,23 @@ cdef inline void transpose_tile(char* target, Py_ssize_t target_pitch, const cha
     cdef int side = 16 // unit, i
     for i in range(side):
         memcpy(&rows[i], source + i * source_pitch, 16)
-    zip_tiles(rows, side, unit)
+    zip_tiles(&rows[0], side, unit)
     for i in range(side):
         memcpy(target + i * target_pitch, &rows[i], 16)
 
 
-cdef inline void zip_tiles(vtile* tiles, int count, int unit) noexcept nogil:
+cdef inline void zip_tiles(tiled* tiles, int count, int unit) noexcept nogil:
     """Rearrange 1, 2, 4, 8 or 16 tiles so that they hold a unit from each in turn."""
-    cdef vtile zipped[16]
+    cdef tiled zipped[16]
     cdef int _, i
     for _ in range((count > 1) + (count > 2) + (count > 4) + (count > 8)):
         for i in range(count // 2):
-            zipped[2 * i] = t_zip_low(tiles[i], tiles[i + count // 2], unit)
-            zipped[2 * i + 1] = t_zip_high(tiles[i], tiles[i + count // 2], unit)
+            if tiled is vtile:
+                zipped[2 * i] = t_zip_low(tiles[i], tiles[i + count // 2], unit)
+                zipped[2 * i + 1] = t_zip_high(tiles[i], tiles[i + count // 2], unit)
+            else:
+                zipped[2 * i] = v_zip_low(tiles[i], tiles[i + count // 2], unit)
+                zipped[2 * i + 1] = v_zip_high(tiles[i], tiles[i + count // 2], unit)
         for i in range(count):
             tiles[i] = zipped[i]
 

@@ -52,29 +52,26 @@ cdef inline vbyte look_up(vbyte codes, Mapping mapping, const Mapper* m) noexcep
 
 cdef void fit_line(Table* table, const uint8_t* values) noexcept nogil:
     """The rows of a line differ by a constant and a carry, and the rows' carries are nested."""
-    cdef int8_t excess[16][16]
-    cdef int8_t least[16]
-    cdef uint8_t bound[16]
-    cdef uint8_t carries
-    cdef int row, column
-    memset(least, 0, 16)
-    memset(bound, 0, 16)
+    cdef vbyte excess[16]
+    cdef vbyte model = v_subtract(v_load_short(values), v_splat(values[0]))
+    cdef vbyte least = v_zero(), bounds = v_zero(), carries, count
+    cdef uint64_t halves[2]
+    cdef Py_ssize_t row
     for row in range(16):
-        for column in range(16):
-            excess[row][column] = (values[16 * row + column] - values[16 * row]
-                                   - values[column] + values[0])
-            least[column] = min(least[column], excess[row][column])
+        table.rows[row] = values[16 * row]
+        excess[row] = v_subtract(v_subtract(v_load_short(values + 16 * row), model),
+                                 v_splat(values[16 * row]))
+        least = v_select(v_greater(least, excess[row]), excess[row], least)
     for row in range(16):
-        carries = 0
-        for column in range(16):
-            carries += <uint8_t>(excess[row][column] - least[column])
-        for column in range(16):
-            bound[column] = max(bound[column],
-                                <uint8_t>(carries & -(excess[row][column] == least[column])))
-        table.rows[row], table.row_carries[row] = values[16 * row], carries
-    for column in range(16):
-        table.columns[column] = values[column] - values[0] + least[column]
-    memcpy(table.column_carries, bound, 16)
+        carries = v_subtract(excess[row], least)
+        memcpy(halves, &carries, 16)
+        table.row_carries[row] = (halves[0] + halves[1]) * 0x0101010101010101ULL >> 56  # their sum
+        # A column's bound is the highest count among the rows that do not carry there.
+        count = v_select(v_greater(carries, v_zero()), v_zero(), v_splat(table.row_carries[row]))
+        bounds = v_select(v_greater(count, bounds), count, bounds)
+    model = v_add(model, least)
+    memcpy(table.columns, &model, 16)
+    memcpy(table.column_carries, &bounds, 16)
 
 
 cdef void fit_clipped_line(Table* table, Conversion c) noexcept nogil:
@@ -113,8 +110,29 @@ cdef void convert_every_byte(const Conversion* c, char* target) noexcept nogil:
     convert_chunk(c, <char*>identity.entries, &decoding, &encoding, TABLE_SIZE, target, PLAIN, NULL)
 
 
+cdef inline void tabulate_directly(const Conversion* c, Type type, uint8_t* entries) noexcept nogil:
+    """The usual table, in one loop: the codec's set-up would be much of a small join."""
+    cdef vfloat scale = f_splat(c.target.scale), zero = f_splat(c.target.zero), x, total = scale
+    cdef vint codes[4]
+    cdef Py_ssize_t vector, k
+    for vector in range(TABLE_SIZE // VEC):
+        for k in range(4):
+            x = load_floats(<char*>identity.entries + vector * VEC + k * LANES, traits(type))
+            codes[k] = to_integer((x - f_splat(c.source.zero)) * f_splat(c.source.scale), scale,
+                                  zero, DIV_EVEN, True, traits(type), &total)
+        v_store(entries + vector * VEC, v_xor(v_pack_int8(codes[0], codes[1], codes[2], codes[3]),
+                                              sign_flips(traits(type))))
+
+
 cdef void build_table(Conversion* c, Table* table) noexcept nogil:
-    convert_every_byte(c, <char*>table.entries)
+    cdef bint is_usual = (c.formula == DIV_EVEN and has_safe_inverse(c.target.scale)
+                          and not (c.source.offset or c.target.offset))
+    if is_usual and c.source_type == c.target_type == INT8:
+        tabulate_directly(c, INT8, table.entries)
+    elif is_usual and c.source_type == c.target_type == UINT8:
+        tabulate_directly(c, UINT8, table.entries)
+    else:
+        convert_every_byte(c, <char*>table.entries)
     c.method, c.table, table.mapping = TABLE, table, THROUGH_TABLE
     if USES_LINES:
         fit_line(table, table.entries)

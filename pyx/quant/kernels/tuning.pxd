@@ -13,7 +13,7 @@ cdef enum:  # Bytes, unless the name says otherwise.
     LONG_RUN = 1024  # such a run is converted straight into its slot
     # Runs
     ALIGNED_VECTORS = 8  # from here on, aligning the stores pays
-    TABULATED = 768  # where look-ups are slow, a shorter input does not repay its table
+    TABULATED = 256  # where look-ups are slow, a shorter input does not repay its table
     FEW_BYTES = 64  # so few are looked up one by one
     MASKED_ROWS = 64  # more and shorter runs than these two are quicker through scratch memory
     MASKED_RUN = 8
@@ -37,6 +37,8 @@ cdef enum:  # Bytes, unless the name says otherwise.
     # Memory
     PREFETCHED_SIZE = 256 << 10  # a smaller job is likely to be in a core's own cache
     PREFETCH_DISTANCE = 2048
+    STRING_RUN = 8192  # this repays starting the CPU's own copy
+    STREAMED_EIGHTHS = 5  # of the last-level cache; a larger result and its inputs evict each other
     STREAMED_RUN = 4096
     BUFFERED = 256 << 10  # this fits a second-level cache
     ALIGNED_SIZE = 1 << 10  # NumPy has a quick cache of its own for smaller arrays

@@ -8,7 +8,7 @@ cdef enum:
     MAX_COLUMNS = 16
     MAX_WOVEN = 32  # inputs
     MAX_PICKS = 2 * MAX_WOVEN + MAX_COLUMNS
-    PICKS_AT_ONCE = 4
+    PICKS_AT_ONCE = 4 + (VEC == 64)  # as many as the registers hold
     BANDS_AT_ONCE = 2
     MERGED_VECTORS = WOVEN_TILE // VEC
     # A long load is placed so that the input's bytes for each half of the vector lie in that half.
@@ -101,7 +101,8 @@ cdef bint plan_weave(Weave* weave, const Job* job, const Part* parts) noexcept n
     weave.first_pick[0] = 0
     for column in range(weave.columns):
         weave.first_pick[column + 1] = plan_column(weave, column, job.count)
-    return weave.first_pick[weave.columns] < moves * weave.band_rows
+    # At a tie one column wins, as it takes one pass and one store.
+    return weave.first_pick[weave.columns] < moves * weave.band_rows + (weave.columns == 1)
 
 
 cdef inline void weave_column(const Weave* weave, const Strands* strands, const Pick* picks,
@@ -147,8 +148,10 @@ cdef inline void start_column(const Weave* weave, const Strands* strands, const 
         weave_column(weave, strands, picks, 2, start, maps, merged, target, bands)
     elif count == 3:
         weave_column(weave, strands, picks, 3, start, maps, merged, target, bands)
-    else:
+    elif count == 4:
         weave_column(weave, strands, picks, 4, start, maps, merged, target, bands)
+    else:
+        weave_column(weave, strands, picks, PICKS_AT_ONCE, start, maps, merged, target, bands)
 
 
 cdef inline void weave_bands(const Weave* weave, const Strands* strands, bint maps, char* target,

@@ -1,11 +1,14 @@
-# Planes: inputs of one width, a power of two up to 16 bytes, are interleaved 16 bytes at a time.
-#
-# Zipping n tiles takes log2(n) shuffles for each, where the weave takes n. Wider vectors are no
-# faster, as their lanes must be stored apart.
+# Planes: inputs of one width, a power of two up to 16 bytes, are interleaved a vector at a time.
+# Zipping n vectors takes log2(n) shuffles for each, where the weave takes n.
 
-cdef inline bint can_zip(const Job* job, const Part* parts) noexcept nogil:
+cdef enum:
+    SPILLED_ROWS = 2  # the most that a store can reach into
+
+
+cdef inline bint can_zip(const Job* job, const Part* parts, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t unit = parts[0].run * job.itemsize, i
-    if unit > 16 or unit & unit - 1 or not SHUFFLE_REACH and job.pitch in (3, 5, 6, 7):
+    if (unit > 16 or unit & unit - 1 or (rows - SPILLED_ROWS) * unit < VEC
+            or not SHUFFLE_REACH and job.pitch in (3, 5, 6, 7)):
         return False
     for i in range(job.count):
         if parts[i].run != parts[0].run:
@@ -13,35 +16,48 @@ cdef inline bint can_zip(const Job* job, const Part* parts) noexcept nogil:
     return True
 
 
+cdef inline void zip_block(const char** sources, Py_ssize_t at, int count, int unit, bint has_gaps,
+                           vbyte closed, char* target, Py_ssize_t step) noexcept nogil:
+    """Zip a vector from each source. The tiles' stores are `step` apart, and may overlap."""
+    cdef vbyte vectors[16]
+    cdef vtile tile
+    cdef int which, i
+    for i in range(count):
+        vectors[i] = v_load(sources[i] + at)
+    zip_tiles(&vectors[0], count, unit)
+    for i in range(count if has_gaps else 0):
+        vectors[i] = v_shuffle(vectors[i], closed)
+    for which in range(VEC // 16):
+        for i in range(count):
+            tile = v_tile(vectors[i], which)
+            memcpy(target, &tile, 16)
+            target += step
+
+
 cdef inline void zip_group(const char** given, int inputs, int count, int unit, bint has_gaps,
                            char* target, Py_ssize_t pitch, Py_ssize_t rows) noexcept nogil:
-    """Zip `count` inputs at a time. If there are fewer, each store spills into the next."""
+    """Zip `count` inputs at a time. Fewer leave gaps in a tile, or spill into the next row."""
     cdef const char* sources[MAX_STRANDS]
-    cdef vtile tiles[16]
-    cdef uint8_t index[16]
-    cdef vtile closed
-    cdef int side = 16 // unit, groups = (inputs + count - 1) // count if count == side else 1
-    cdef int group, first, i
-    cdef Py_ssize_t block, row
-    cdef char* top
-    for i in range(groups * count):
+    cdef uint8_t index[VEC]
+    cdef Py_ssize_t side = VEC // unit, step = 16 // unit // count * pitch, row = 0, end, first
+    cdef int inverse = 256 // <int>pitch + 1, i  # divides the bytes of a tile exactly
+    for i in range(max(inputs, count) if count * unit == 16 else count):
         sources[i] = given[min(i, inputs - 1)]
-    for i in range(16 if has_gaps else 0):
-        index[i] = (i // <int>pitch * count * unit + i % <int>pitch) & 15
-    memcpy(&closed, index, 16 if has_gaps else 0)
-    for block in range((rows + side - 1) // side):
-        row = min(block * side, rows - side)
-        for group in range(groups):
-            first = min(group * count, inputs - count) if group else 0
-            for i in range(count):
-                memcpy(&tiles[i], sources[first + i] + row * unit, 16)
-            zip_tiles(tiles, count, unit)
-            top = target + row * pitch + first * unit
-            for i in range(count):
-                if has_gaps:
-                    tiles[i] = t_shuffle(tiles[i], closed)
-                memcpy(top, &tiles[i], 16)
-                top += side // count * pitch
+    for i in range(VEC if has_gaps else 0):
+        index[i] = i & -16 | (i + ((i & 15) * inverse >> 8) * (count * unit - <int>pitch)) & 15
+    cdef vbyte closed = v_load(index) if has_gaps else v_zero()
+    while row < rows:  # twice if the last block steps back
+        row = min(row, rows - side)
+        end = row + (rows - row) // side * side
+        while row < end:
+            first = 0
+            while True:
+                zip_block(sources + first, row * unit, count, unit, has_gaps, closed,
+                          target + row * pitch + first * unit, step)
+                if count * unit < 16 or first + count >= inputs:
+                    break
+                first = min(first + count, inputs - count)
+            row += side
 
 
 cdef inline void zip_units(const char** sources, int inputs, int unit, char* target,
@@ -78,16 +94,16 @@ cdef void zip_strands(const char** sources, int inputs, int unit, char* target, 
 cdef Py_ssize_t join_zipped(const Job* job, const Part* parts, Share share) noexcept nogil:
     """Zip tiles of rows, a cache line of each at a time. Ragged ends step back."""
     cdef Strands strands
-    cdef int unit = parts[0].run * job.itemsize, side = 16 // unit
+    cdef int unit = parts[0].run * job.itemsize, group = 16 // unit
     cdef int most = min(job.count, ZIPPED_WIDTH // unit), count
     cdef bint spills = job.pitch < 16 and job.pitch & job.pitch - 1
-    cdef Py_ssize_t row = share.first_row, end = share.end_row - 2 * spills, first, nan_input
-    cdef Py_ssize_t tile = WOVEN_TILE // (most * unit) & -VEC, rows
+    cdef Py_ssize_t row = share.first_row, end = share.end_row - SPILLED_ROWS * spills
+    cdef Py_ssize_t tile = WOVEN_TILE // (most * unit) & -VEC, rows, first, nan_input
     while row < end:
-        row, first = min(row, end - side), 0
+        row, first = min(row, end - VEC // unit), 0
         rows = min(tile, end - row)
         while first < job.count:
-            first = max(min(first, job.count - side), 0)
+            first = max(min(first, job.count - group), 0)
             count = min(most, job.count - first)
             nan_input = lay_strands(&strands, job, parts + first, count, row, rows, False)
             if nan_input >= 0:

@@ -54,12 +54,17 @@ cdef int plan_conversion(Recipe recipe, Rule rule, Py_ssize_t index, Py_ssize_t 
     cdef bint is_reused = recipe.inputs.residences == NOWHERE  # by a plan
     cdef Py_ssize_t repays_table = 4 if kernels.lookup_cost == 1 else TABULATED
     if (size >= repays_table or is_reused) and fits_table(c):
-        if not recipe.tables:
-            recipe.tables = <Table*>PyMem_Malloc(recipe.inputs.count * sizeof(Table))
-            if not recipe.tables:
-                raise MemoryError()
-        kernels.build_table(c, &recipe.tables[index])
+        kernels.build_table(c, new_table(recipe))
     return 0
+
+
+cdef inline Table* new_table(Recipe recipe) except NULL:
+    """One at a time, they are small enough for Python's own quick allocator."""
+    cdef OwnedTable* owned = <OwnedTable*>PyMem_Malloc(sizeof(OwnedTable))
+    if not owned:
+        raise MemoryError()
+    owned.earlier, recipe.tables = recipe.tables, owned
+    return &owned.table
 
 
 cdef bint has_same_steps(Recipe recipe, const Operand* item, const Conversion* c) except -1:

@@ -14,7 +14,7 @@ from quant.core.grid cimport QParams, varying
 from quant.core.operands cimport (
     CONCAT, CONVERT, NOWHERE, STACK, Geometry, grid_of, length_along, measure, result_axis,
 )
-from quant.core.recipe cimport fits_table, native_dtype
+from quant.core.recipe cimport OwnedTable, fits_table, native_dtype
 from quant.core.rules cimport Rule, find_rule
 from quant.core.tensor cimport fit
 from quant.kernels.dispatch cimport kernels

@@ -10,13 +10,14 @@ cdef int choose_for_plain(Recipe recipe, Rule rule) except -1:
     """As NumPy, except that floats are quantized to a code type and integers never narrowed."""
     cdef Operands inputs = recipe.inputs
     cdef Py_ssize_t index
-    cdef bint all_float = True, one_type = True
+    cdef Type first = inputs.items[0].type
+    cdef bint all_float = is_float(first), one_type = first != OTHER
     for index in range(inputs.count):
-        all_float &= is_float(inputs.items[index].type)
-        one_type &= inputs.items[index].type == inputs.items[0].type != OTHER
-    if one_type and (recipe.dtype is None or recipe.type == inputs.items[0].type):
-        recipe.type = inputs.items[0].type
-        recipe.dtype = dtype_of(recipe.type)
+        if inputs.items[index].type != first:
+            all_float &= is_float(inputs.items[index].type)
+            one_type = False
+    if one_type and (recipe.dtype is None or recipe.type == first):
+        recipe.type, recipe.dtype = first, dtype_of(first)
         return 0
     if all_float and is_code(recipe.type):
         return choose_grid(recipe, rule)

@@ -11,7 +11,11 @@ static inline int saves_registers(unsigned kinds) { unsigned low, high; __asm__ 
 #define cpu_has_avx512()                                                                      \
     (cpu_has_avx2() && saves_registers(0xE6) &&                                               \
      has_leaf_bits(7, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL, bit_AVX512VBMI))
+/* Whether `rep movsb` is fast at any alignment: with ERMS, but not on AMD's families before Zen 5. */
+static inline int is_amd_before(unsigned family) { unsigned a, b, c, d; __cpuid(0, a, b, c, d); if (b != signature_AMD_ebx) return 0; __cpuid(1, a, b, c, d); return (a >> 8 & 15) + (a >> 20 & 255) < family; }
+#define cpu_copies_strings() (has_leaf_bits(7, 1 << 9, 0) && !is_amd_before(0x1A))
 #else
+#define cpu_copies_strings() 0
 #define cpu_has_avx2() 0
 #define cpu_has_avx512() 0
 #endif

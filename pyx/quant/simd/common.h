@@ -37,6 +37,11 @@ PRIMITIVE vbyte v_high_nibbles(vbyte v) { return v >> 4; }
 PRIMITIVE vbyte v_greater(vbyte a, vbyte b) { return (vbyte)((vsigned)a > (vsigned)b); }
 PRIMITIVE vbyte v_from_floats(vfloat x) { return (vbyte)x; }
 PRIMITIVE void v_prefetch(const void *p, intptr_t ahead) { __builtin_prefetch((const void *)((uintptr_t)p + ahead)); }
+#ifdef __x86_64__
+PRIMITIVE void copy_string(void *to, const void *from, size_t n) { __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(n) : : "memory"); }
+#else
+#define copy_string memcpy
+#endif
 
 PRIMITIVE vfloat f_splat(float x) { return x - (vfloat){0}; }
 PRIMITIVE vfloat f_load(const void *p) { return (vfloat)v_load(p); }
@@ -66,3 +71,8 @@ typedef uint8_t vtile __attribute__((vector_size(16)));
 #define ZIP(...) SHUFFLE(a, b, ZIP4(0, __VA_ARGS__), ZIP4(4, __VA_ARGS__), ZIP4(8, __VA_ARGS__), ZIP4(12, __VA_ARGS__))
 PRIMITIVE vtile t_zip_low(vtile a, vtile b, int unit) { return unit == 1 ? ZIP(1, 0) : unit == 2 ? ZIP(2, 0) : unit == 4 ? ZIP(4, 0) : ZIP(8, 0); }
 PRIMITIVE vtile t_zip_high(vtile a, vtile b, int unit) { return unit == 1 ? ZIP(1, 8) : unit == 2 ? ZIP(2, 8) : unit == 4 ? ZIP(4, 8) : ZIP(8, 8); }
+#if VEC == 16
+#define v_zip_low t_zip_low
+#define v_zip_high t_zip_high
+#define v_tile(v, which) ((void)which, v)
+#endif

@@ -31,6 +31,7 @@ cdef extern from "simd.h" nogil:
     void v_store_first(void* p, int n, vbyte v)
     void v_stream(void* p, vbyte v)  # an aligned store that bypasses the cache, until v_fence
     void v_fence()
+    void copy_string(void* target, const void* source, size_t n)  # by the CPU's own instruction
     void v_prefetch(const void* p, Py_ssize_t ahead)
     vbyte v_xor(vbyte v, uint32_t bits)
     vbyte v_and(vbyte v, uint8_t bits)
@@ -79,7 +80,9 @@ cdef extern from "simd.h" nogil:
     vint i_equal_floats(vfloat a, vfloat b)
     vint i_select(vint mask, vint a, vint b)
 
-    vtile t_shuffle(vtile source, vtile index)
     # Units of 1, 2, 4 or 8 bytes, from one half of `a` and of `b` in turn.
     vtile t_zip_low(vtile a, vtile b, int unit)
     vtile t_zip_high(vtile a, vtile b, int unit)
+    vbyte v_zip_low(vbyte a, vbyte b, int unit)  # the same for each tile of a vector
+    vbyte v_zip_high(vbyte a, vbyte b, int unit)
+    vtile v_tile(vbyte v, int which)

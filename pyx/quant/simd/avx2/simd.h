@@ -19,7 +19,10 @@ PRIMITIVE void v_fence(void) { _mm_sfence(); }
 PRIMITIVE vbyte v_load_short(const void *p) { return (vbyte)_mm256_broadcastsi128_si256(_mm_loadu_si128(p)); }
 PRIMITIVE vbyte v_shuffle(vbyte from, vbyte index) { return (vbyte)_mm256_shuffle_epi8(I(from), I(index)); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return into | v_shuffle(from, index); }
-PRIMITIVE vtile t_shuffle(vtile from, vtile index) { return (vtile)_mm_shuffle_epi8((__m128i)from, (__m128i)index); }
+#define UNPACK(half) (vbyte)(unit == 1 ? _mm256_##half##_epi8(I(a), I(b)) : unit == 2 ? _mm256_##half##_epi16(I(a), I(b)) : unit == 4 ? _mm256_##half##_epi32(I(a), I(b)) : _mm256_##half##_epi64(I(a), I(b)))
+PRIMITIVE vbyte v_zip_low(vbyte a, vbyte b, int unit) { return UNPACK(unpacklo); }
+PRIMITIVE vbyte v_zip_high(vbyte a, vbyte b, int unit) { return UNPACK(unpackhi); }
+PRIMITIVE vtile v_tile(vbyte v, int which) { return (vtile)(which ? _mm256_extracti128_si256(I(v), 1) : _mm256_castsi256_si128(I(v))); }
 PRIMITIVE vtable v_table(const uint8_t *p) { return p; }
 #define BY_BIT(bit, lookup) v_select(_mm256_slli_epi16(I(bits), 7 - bit), lookup(t + (1 << bit), v, bits), lookup(t, v, bits))
 #define among_16(t, v, bits) v_shuffle(v_load_short(t), v)

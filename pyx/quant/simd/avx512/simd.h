@@ -19,7 +19,10 @@ PRIMITIVE vbyte v_load_first(const void *p, int n) { return (vbyte)_mm512_maskz_
 PRIMITIVE void v_store_first(void *p, int n, vbyte v) { _mm512_mask_storeu_epi8(p, (1ULL << n) - 1, I(v)); }
 PRIMITIVE void v_stream(void *p, vbyte v) { _mm512_stream_si512(p, I(v)); }
 PRIMITIVE void v_fence(void) { _mm_sfence(); }
-PRIMITIVE vtile t_shuffle(vtile from, vtile index) { return (vtile)_mm_shuffle_epi8((__m128i)from, (__m128i)index); }
+#define UNPACK(half) (vbyte)(unit == 1 ? _mm512_##half##_epi8(I(a), I(b)) : unit == 2 ? _mm512_##half##_epi16(I(a), I(b)) : unit == 4 ? _mm512_##half##_epi32(I(a), I(b)) : _mm512_##half##_epi64(I(a), I(b)))
+PRIMITIVE vbyte v_zip_low(vbyte a, vbyte b, int unit) { return UNPACK(unpacklo); }
+PRIMITIVE vbyte v_zip_high(vbyte a, vbyte b, int unit) { return UNPACK(unpackhi); }
+PRIMITIVE vtile v_tile(vbyte v, int which) { return (vtile)(which == 3 ? _mm512_extracti32x4_epi32(I(v), 3) : which == 2 ? _mm512_extracti32x4_epi32(I(v), 2) : which ? _mm512_extracti32x4_epi32(I(v), 1) : _mm512_castsi512_si128(I(v))); }
 PRIMITIVE vbyte v_shuffle(vbyte from, vbyte index) { return (vbyte)_mm512_permutexvar_epi8(I(index), I(from)); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)_mm512_mask_permutexvar_epi8(I(into), _mm512_movepi8_mask(~I(index)), I(index), I(from)); }
 PRIMITIVE vtable v_table(const uint8_t *p) { return (vtable){I(v_load(p)), I(v_load(p + 64)), I(v_load(p + 128)), I(v_load(p + 192))}; }

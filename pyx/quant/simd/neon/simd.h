@@ -16,7 +16,6 @@ typedef const uint8_t *vtable; /* GCC copies a struct of four-register tables on
 PRIMITIVE void v_stream(void *p, vbyte v) { v_store(p, v); } /* Arm cores detect streams themselves */
 PRIMITIVE void v_fence(void) {}
 PRIMITIVE vbyte v_shuffle(vbyte from, vbyte index) { return (vbyte)vqtbl1q_u8(U(from), U(index)); }
-PRIMITIVE vtile t_shuffle(vtile from, vtile index) { return v_shuffle(from, index); }
 PRIMITIVE vbyte v_pick(vbyte into, vbyte from, vbyte index) { return (vbyte)vqtbx1q_u8(U(into), U(from), U(index)); }
 PRIMITIVE vtable v_table(const uint8_t *p) { return p; }
 PRIMITIVE vbyte among_64(vtable t, vbyte v) { return (vbyte)vqtbl4q_u8(vld1q_u8_x4(t), U(v)); }

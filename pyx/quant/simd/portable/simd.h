@@ -51,7 +51,6 @@ PRIMITIVE vbyte v_pack_int8(vint a, vint b, vint c, vint d) { return narrow_agai
 
 /* The constants above keep the kernels from calling these. */
 #define v_shuffle(from, index) (__builtin_trap(), from | index)
-#define t_shuffle v_shuffle
 #define v_pick(into, from, index) (__builtin_trap(), into | from | index)
 #define v_pack_float16(a, b) (__builtin_trap(), v_zero())
 #define f_load_float16(p) (__builtin_trap(), f_splat(0))
