@@ -1,6 +1,5 @@
 """Views of QTensors that keep their parameters right."""
 
-import itertools
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -75,13 +74,15 @@ def _one_per_axis(items: list[Any], ndim: int) -> list[Any]:
 
 def slots(tensor: Any, axis: int, lengths: Iterable[int] | None) -> list[Any]:
     """Each input's part of a join, as views: of `lengths` along `axis`, or else of a stack."""
-    if isinstance(tensor, Quantized) and not (tensor.layout or granularity.varies(tensor.qparams)):
-        return [tensor.with_codes(x, tensor.qparams) for x in slots(tensor.data, axis, lengths)]
-    before = (slice(None),) * axis
-    if lengths is None:
-        return [tensor[(*before, position, ...)] for position in range(tensor.shape[axis])]
-    ends = itertools.pairwise(itertools.accumulate(lengths, initial=0))
-    return [tensor[(*before, slice(*pair))] for pair in ends]
+    grid = tensor.qparams if isinstance(tensor, Quantized) and not tensor.layout else None
+    is_plain = grid is not None and not granularity.varies(grid)  # a view then needs no thought
+    whole, before = tensor.data if is_plain else tensor, (slice(None),) * axis
+    parts, start = [], 0
+    for length in [1] * tensor.shape[axis] if lengths is None else lengths:
+        part = whole[(*before, start if lengths is None else slice(start, start + length), ...)]
+        parts.append(tensor.with_codes(part, grid) if is_plain else part)
+        start += length
+    return parts
 
 
 def copy(tensor: Quantized) -> Any:

@@ -26,10 +26,7 @@ cdef int DENSE = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_NOTSWAPPED
 cdef class Tally:
     """Totals over the pieces of one input."""
 
-    cdef readonly double max_error, max_steps, signal, noise
-    cdef readonly Py_ssize_t changed, clipped, zeroed, survived, strayed
-
-    def add(self, given, result, reference, double tolerance):
+    cpdef Py_ssize_t add(self, given, result, reference, double tolerance) except -2:
         """Add pieces of one shape. Returns the flat index of the first wrong value, or -1."""
         cdef Blocks blocks[3]
         cdef Flat source = read(given, &blocks[0]), target = read(result, &blocks[1])

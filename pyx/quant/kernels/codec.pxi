@@ -18,17 +18,18 @@ cdef inline void decode_as(const char* source, Traits row, bint is_plain, const 
     cdef Column offsets = spread.columns[OFFSETS]
     cdef vfloat scale = load_column(scales, 0), zero = load_column(zeros, 0), x
     cdef bint has_offset = spread.grid.offset != 0
-    cdef Py_ssize_t vector, at
-    for vector in range(count // LANES):
-        at = vector * LANES
-        x = load_floats(source + at * (row.bits + 7 >> 3), row)
-        if row.family != FLOAT:
-            if not is_plain:
-                scale, zero = load_column(scales, at), load_column(zeros, at)
-            x = (x - zero if row.family == INTEGER_CODE else x) * scale
-            if not is_plain and has_offset:
-                x = x + load_column(offsets, at)
-        put(floats + 4 * at, v_from_floats(x), streams)
+    cdef Py_ssize_t pair, k, at
+    for pair in range(count // (2 * LANES)):
+        for k in range(2):
+            at = (2 * pair + k) * LANES
+            x = load_floats(source + at * (row.bits + 7 >> 3), row)
+            if row.family != FLOAT:
+                if not is_plain:
+                    scale, zero = load_column(scales, at), load_column(zeros, at)
+                x = (x - zero if row.family == INTEGER_CODE else x) * scale
+                if not is_plain and has_offset:
+                    x = x + load_column(offsets, at)
+            put(floats + 4 * at, v_from_floats(x), streams)
 
 
 cdef void decode(const char* source, Type type, const Spread* spread, int count, char* floats,

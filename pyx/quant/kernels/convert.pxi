@@ -9,6 +9,7 @@ cdef bint convert_directly(const Job* job, const Part* part, const char* source,
     cdef char padded_target[8 * VEC]
     cdef int source_size = size_of(c.source_type), target_size = size_of(c.target_type), piece
     cdef Py_ssize_t done = 0, at
+    cdef Py_ssize_t most = LONG_CHUNK if FLOAT32 in (c.source_type, c.target_type) else CHUNK
     cdef bint is_number = True
     start_spread(&decoding, &c.source)
     start_spread(&encoding, &c.target)
@@ -17,7 +18,7 @@ cdef bint convert_directly(const Job* job, const Part* part, const char* source,
     if varies(&c.target):
         lay_blocks(&encoding, job, job.result_axes, c.start, c.length, count)
     while done < count:
-        piece = min(count - done, longest_chunk(&decoding, start + done),
+        piece = min(count - done, most, longest_chunk(&decoding, start + done),
                     longest_chunk(&encoding, start + done))
         at = done
         if piece >= VEC:
@@ -56,7 +57,8 @@ cdef inline bint convert_run(const Job* job, const Part* part, const char* sourc
     cdef const Conversion* c = &job.conversions[part.index]
     cdef Runs run = Runs(target, 0, source, 0, count, 1)
     if c.method == DIRECT:
-        return convert_directly(job, part, source, start, count, target, access)
+        return (convert_usually(c, source, count, target, access)
+                or convert_directly(job, part, source, start, count, target, access))
     if c.method == TABLE:
         map_runs(job, &run, c, access)
     else:

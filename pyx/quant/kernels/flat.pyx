@@ -2,8 +2,11 @@
 import numpy as np
 
 cimport cython
+cimport numpy as cnp
 
 from quant.kernels.types cimport size_of
+
+cnp.import_array()
 
 cdef object BYTES = np.dtype("u1"), HALVES = np.dtype("u2")
 
@@ -16,7 +19,7 @@ cdef class Flat:
 
 cdef Flat flatten(object array, Type type):
     cdef Flat flat = Flat.__new__(Flat)
-    elements = array.ravel()
+    elements = cnp.PyArray_Ravel(array, cnp.NPY_CORDER)
     flat.type, flat.size = type, len(elements)
     if size_of(type) == 1:
         flat.bytes = elements.view(BYTES)

@@ -10,12 +10,16 @@ cdef inline bint has_safe_inverse(float scale) noexcept nogil:
 
 
 cdef inline vfloat quotient(vfloat x, vfloat scale) noexcept nogil:
-    """x / scale, saturated. For one scale, this is faster than dividing and rounds the same:
-    a product with the rounded inverse is corrected by its exact remainder."""
-    cdef vfloat inverse = f_splat(1) / scale, limit = f_splat(SATURATING) * scale
-    x = f_min(limit, f_max(-limit, x))
+    """x / scale, if that is not huge. For one scale, this is faster than dividing and rounds the
+    same: a product with the rounded inverse is corrected by its exact remainder."""
+    cdef vfloat inverse = f_splat(1) / scale
     cdef vfloat estimate = x * inverse
     return f_fma(f_fma(estimate, -scale, x), inverse, estimate)
+
+
+cdef inline vfloat saturated_quotient(vfloat x, vfloat scale) noexcept nogil:
+    cdef vfloat limit = f_splat(SATURATING) * scale
+    return quotient(f_min(limit, f_max(-limit, x)), scale)
 
 
 cdef inline vint to_integer(vfloat x, vfloat scale, vfloat zero, Formula formula, bint inverts,
@@ -23,7 +27,7 @@ cdef inline vint to_integer(vfloat x, vfloat scale, vfloat zero, Formula formula
     """The codes of `x`, ready to pack. NaN shows in `total`."""
     cdef vfloat steps, bias = f_splat(packing_bias(row))
     if inverts:
-        steps = quotient(x, scale)
+        steps = saturated_quotient(x, scale)
     elif formula == DIV_EVEN or formula == DIV_AWAY:
         steps = x / scale
     elif formula == MUL_EVEN:
@@ -42,7 +46,7 @@ cdef inline vint to_integer(vfloat x, vfloat scale, vfloat zero, Formula formula
 
 cdef inline vint to_float_code(vfloat x, vfloat scale, bint inverts, Traits row,
                                vfloat* total) noexcept nogil:
-    cdef vfloat steps = quotient(x, scale) if inverts else x / scale
+    cdef vfloat steps = saturated_quotient(x, scale) if inverts else x / scale
     total[0] = total[0] + steps * steps
     return to_small_float(steps, x if inverts else steps, row.highest, row)
 

@@ -58,8 +58,10 @@ cdef void lay_blocks(Spread* spread, const Job* job, const int* axes, Py_ssize_t
 
 
 cdef inline Py_ssize_t longest_chunk(const Spread* spread, Py_ssize_t start) noexcept nogil:
-    if varies(spread.grid) and spread.blocks.levels[0].block >= LONG_CHANNEL:
-        return min(locate(&spread.blocks, start).in_block, CHUNK)
+    if not varies(spread.grid):
+        return LONG_CHUNK
+    if spread.blocks.levels[0].block >= LONG_CHANNEL:
+        return min(locate(&spread.blocks, start).in_block, LONG_CHUNK)
     return CHUNK
 
 

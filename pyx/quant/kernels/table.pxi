@@ -110,28 +110,8 @@ cdef void convert_every_byte(const Conversion* c, char* target) noexcept nogil:
     convert_chunk(c, <char*>identity.entries, &decoding, &encoding, TABLE_SIZE, target, PLAIN, NULL)
 
 
-cdef inline void tabulate_directly(const Conversion* c, Type type, uint8_t* entries) noexcept nogil:
-    """The usual table, in one loop: the codec's set-up would be much of a small join."""
-    cdef vfloat scale = f_splat(c.target.scale), zero = f_splat(c.target.zero), x, total = scale
-    cdef vint codes[4]
-    cdef Py_ssize_t vector, k
-    for vector in range(TABLE_SIZE // VEC):
-        for k in range(4):
-            x = load_floats(<char*>identity.entries + vector * VEC + k * LANES, traits(type))
-            codes[k] = to_integer((x - f_splat(c.source.zero)) * f_splat(c.source.scale), scale,
-                                  zero, DIV_EVEN, True, traits(type), &total)
-        v_store(entries + vector * VEC, v_xor(v_pack_int8(codes[0], codes[1], codes[2], codes[3]),
-                                              sign_flips(traits(type))))
-
-
 cdef void build_table(Conversion* c, Table* table) noexcept nogil:
-    cdef bint is_usual = (c.formula == DIV_EVEN and has_safe_inverse(c.target.scale)
-                          and not (c.source.offset or c.target.offset))
-    if is_usual and c.source_type == c.target_type == INT8:
-        tabulate_directly(c, INT8, table.entries)
-    elif is_usual and c.source_type == c.target_type == UINT8:
-        tabulate_directly(c, UINT8, table.entries)
-    else:
+    if not convert_usually(c, <char*>identity.entries, TABLE_SIZE, <char*>table.entries, PLAIN):
         convert_every_byte(c, <char*>table.entries)
     c.method, c.table, table.mapping = TABLE, table, THROUGH_TABLE
     if USES_LINES:

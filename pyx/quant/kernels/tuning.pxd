@@ -13,7 +13,7 @@ cdef enum:  # Bytes, unless the name says otherwise.
     LONG_RUN = 1024  # such a run is converted straight into its slot
     # Runs
     ALIGNED_VECTORS = 8  # from here on, aligning the stores pays
-    TABULATED = 256  # where look-ups are slow, a shorter input does not repay its table
+    TABULATED = 512  # where look-ups are slow, a shorter input does not repay its table
     FEW_BYTES = 64  # so few are looked up one by one
     MASKED_ROWS = 64  # more and shorter runs than these two are quicker through scratch memory
     MASKED_RUN = 8
@@ -29,6 +29,7 @@ cdef enum:  # Bytes, unless the name says otherwise.
     FUSED_PICKS = 2  # with more per column, mapping each load costs more than staging
     # Conversions and scans, in elements
     CHUNK = 1024  # in float32 at once
+    LONG_CHUNK = 16384  # where no scratch memory is needed
     LONG_CHANNEL = 512  # a chunk stops at the end of a channel this long
     SPAN = 256  # compared at once
     SHORT_CHANNEL = 128  # shorter stretches of one channel are scanned side by side
