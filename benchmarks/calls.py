@@ -3,6 +3,7 @@
 python benchmarks/calls.py [--write]
 """
 
+import os
 from collections.abc import Iterator
 from statistics import geometric_mean
 from typing import Any
@@ -182,6 +183,38 @@ def joining(x: np.ndarray) -> Iterator[Row]:
     )
 
 
+def other_types(x: np.ndarray) -> Iterator[Row]:
+    x = x.reshape(-1, x.shape[-1])
+    t, kind, size = torch.from_numpy(x), torch.float8_e4m3fn, 32
+    wide, narrow = (quant.quantize(x * gain, dtype="float8_e4m3fn") for gain in (1, 0.7))
+    groups = quant.quantize(x, dtype="int4", block=(1, size), symmetric=True)
+    halves, t_halves, t_wide = x.astype("bfloat16"), t.bfloat16(), quant.to_torch(wide.data)
+    t_codes = torch.from_numpy(groups.data.astype(np.int8)).view(-1, size)
+    t_scales = torch.tensor(groups.scale).view(-1, 1)
+    yield (
+        "quantize bfloat16, grid given",
+        lambda: quant.quantize(halves, GRID),
+        [lambda: torch_encode(t_halves.float())],
+    )
+    yield (
+        "quantize to FP8",
+        lambda: quant.quantize(x, wide.qparams),
+        [lambda: (t / wide.scale).clamp_(-448, 448).to(kind)],
+    )
+    yield "dequantize FP8", wide.dequantize, [lambda: t_wide.float().mul_(0.01)]
+    yield (
+        "concat FP8, two scales",
+        lambda: quant.concat([wide, narrow]),
+        [lambda: torch.cat([t_wide, (t_wide.float() * 0.7).to(kind)])],
+    )
+    yield (
+        f"quantize to int4, groups of {size}",
+        lambda: quant.quantize(x, groups.qparams),
+        [lambda: (t.view(-1, size) / t_scales).round_().clamp_(-8, 7).to(torch.int8)],
+    )
+    yield f"dequantize int4, groups of {size}", groups.dequantize, [lambda: t_codes * t_scales]
+
+
 def strided(data: np.ndarray) -> Iterator[Row]:
     views = {
         "cropped": data[1:, 1:, 1:],
@@ -209,6 +242,7 @@ def rows(shape: tuple[int, ...]) -> Iterator[Row]:
     yield from per_axis(x, 0, "first")
     yield from per_axis(x, 2, "last")
     yield from joining(x)
+    yield from other_types(x)
     yield from strided(encode(x))
     yield from strided(x)
 
@@ -223,7 +257,11 @@ def main() -> None:
             ratios.append(min(times.values()) / own)
             cells.setdefault(name, [name]).append(f"{micros(own)} ({ratios[-1]:.2f}x)")
     summary = f"Geometric mean **{geometric_mean(ratios):.2f}x**, lowest {min(ratios):.2f}x."
-    publish("calls", f"{summary}\n\n{table(['call', *SHAPES], list(cells.values()))}")
+    shown, section = list(cells.values()), "calls"
+    if "QUANT_ISA" in os.environ:
+        shown = [row for row in shown if any("(0." in cell for cell in row)]
+        summary, section = f"{summary} The rows that we lose:", f"calls {os.environ['QUANT_ISA']}"
+    publish(section, f"{summary}\n\n{table(['call', *SHAPES], shown)}")
 
 
 if __name__ == "__main__":

@@ -88,6 +88,8 @@ def typical() -> list[Case]:
         rows("narrow", "points and normals", 60_000, [3, 3], "float32"),
         rows("narrow", "interleaved pairs", 400_000, [1, 1], "float16"),
         rows("narrow", "thin channels", 112 * 112, [24, 12, 12], "int8"),
+        rows("narrow", "six spectral bands", 512 * 512, [1] * 6, "~uint8"),
+        rows("narrow", "four small features", 90_000, [4, 3, 1, 4], "int8"),
         rows("small", "two vectors", 1, [48, 80], "float32"),
         rows("small", "keypoints and scores", 17, [2, 1], "~int8"),
         rows("small", "batch of 200 vectors", 1, [96] * 200, "float32"),

@@ -98,7 +98,12 @@ def mean_ratio(results: list[Result]) -> float:
 def summary(results: list[Result]) -> str:
     groups = {r.case.group: [s for s in results if s.case.group == r.case.group] for r in results}
     means = ", ".join(f"{name} **{mean_ratio(group):.2f}x**" for name, group in groups.items())
-    return f"Geometric mean over {len(results)} joins and both modes: {means}."
+    over = [r.ours[1] / r.flat_copy for r in results if r.case.nbytes >= 10_000]
+    return (
+        f"Geometric mean over {len(results)} joins and both modes: {means}. From 10 kB on, a "
+        f"prepared join takes {geometric_mean(over):.2f} times a flat copy, and at worst "
+        f"{max(over):.1f}."
+    )
 
 
 def draw_chart(results: list[Result]) -> None:

@@ -34,8 +34,10 @@ def test_examples(page, request, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     if page.stem == "opencl":
         request.getfixturevalue("queue")
-    if page.stem == "audit":
+    if page.stem in ("audit", "README"):
         save_detector()
+    if page.stem == "README":  # its checkpoint is the one that the command's page makes
+        exec(examples(ROOT / "docs/command-line.md")[0][1], {})
     namespace, printed = {}, None
     for language, text in examples(page):
         if language == "python":

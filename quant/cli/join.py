@@ -12,13 +12,15 @@ from quant.cli.progress import progress
 from quant.cli.sources import Named, Source, filled, naming, resolve
 from quant.cli.summary import Done, summarize
 from quant.core.dtypes import FLOATS
+from quant.core.grid import QParams
+from quant.core.spec import TensorSpec
 from quant.cpu.threads import get_num_threads, set_num_threads
 from quant.io.containers import SUFFIXES, suffix_of
 from quant.io.editing import Edit, editing
 from quant.io.files import TensorFile
-from quant.io.joining import blank, join_lazily, viewed
-from quant.io.rehearsal import Request, shared_dtype
+from quant.io.joining import Request, join_lazily, viewed
 from quant.io.stored import Lazy
+from quant.planner.shared import shared_qparams
 
 DEFAULT_NAME = "result"
 
@@ -120,10 +122,17 @@ def _request(tensors: list[Lazy], arguments: Namespace) -> Request:
         options.refuse_bare(tensors)
     dtype = arguments.dtype
     if has_scale and dtype is None:
-        dtype = shared_dtype([blank(tensor) for tensor in tensors])
+        dtype = _shared_dtype(tensors)
     grid = options.out_grid(arguments, dtype)
     is_stack = arguments.command == "stack"
     return Request(is_stack, arguments.axis, qparams or grid, arguments.dtype, arguments.rounding)
+
+
+def _shared_dtype(tensors: list[Lazy]) -> str:
+    """That of the grid which `tensors` would share."""
+    dtypes = [tensor.qparams.dtype for tensor in tensors if tensor.qparams]
+    specs = [TensorSpec((1,), dtype, QParams(1, 0, dtype)) for dtype in dtypes]
+    return shared_qparams(specs).dtype.name if specs else "int8"
 
 
 def _has_new_grid(result: Lazy, inputs: list[Lazy]) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,12 +22,22 @@ from quant.core.tensor import data_of
 from quant.io.disk import Scratch
 from quant.io.entries import Bytes, Entry, Span, Streamed, bytes_of
 from quant.io.packing import Unpacked
-from quant.io.rehearsal import Request, rehearse
 from quant.io.stored import Lazy
+from quant.planner.prepare import rehearse
 from quant.planner.refusal import Refusal
 
 FEW = 1 << 14  # elements of an input, too few for a piece of their own
 UNPACKED_BYTES = 1 << 27  # of one join's inputs; more go through a temporary file
+
+
+class Request(NamedTuple):
+    """A join's arguments, but for the tensors."""
+
+    is_stack: bool
+    axis: Any
+    qparams: Any
+    dtype: Any
+    rounding: str
 
 
 def viewed(tensors: Sequence[Lazy]) -> list[Tensor]:
@@ -41,8 +51,8 @@ def viewed(tensors: Sequence[Lazy]) -> list[Tensor]:
         return [one.holding(entry.view()) for one, entry in zip(tensors, entries, strict=True)]
 
 
-def blank(tensor: Lazy) -> Tensor:
-    """A stand-in that costs nothing, for questions that the values have no say in."""
+def _stand_in(tensor: Lazy) -> Tensor:
+    """One that costs nothing, for questions that the values have no say in."""
     data = tensor.data
     if data.is_free_to_view or data.dtype.startswith(("object", "void", "str", "bytes")):
         return tensor.holding(data.view())
@@ -74,10 +84,10 @@ def _decided(inputs: list[Lazy], request: Request) -> Recipe:
         tensor.data.is_free_to_view for tensor in inputs
     ):
         with suppress(Refusal):  # the real values may be spared
-            recipe = rehearse([blank(tensor) for tensor in inputs], request)
+            recipe = rehearse([_stand_in(tensor) for tensor in inputs], *request)
             if all(_copies(recipe, [tensor.data for tensor in inputs])):
                 return recipe
-    return rehearse(viewed(inputs), request)
+    return rehearse(viewed(inputs), *request)
 
 
 def _copies(recipe: Recipe, inputs: Sequence[Entry | Tensor]) -> list[bool]:
@@ -130,7 +140,7 @@ def _converted_pieces(
     reopen: Callable[[], list[Lazy]], request: Request, loss: Loss
 ) -> Iterator[Bytes]:
     tensors = viewed(reopen())
-    recipe = rehearse(tensors, request)
+    recipe = rehearse(tensors, *request)
     shape, axis, whole = recipe.shape, recipe.axis or 0, recipe.qparams
     is_copied = _copies(recipe, tensors)
     for key, parts in _cut(tensors, shape, axis, request.is_stack):

@@ -12,7 +12,8 @@ from quant.core.arrays cimport descr_of, elements_in, ndim_of
 from quant.core.dtypes cimport as_dtype, dtype_of, type_from_number
 from quant.core.grid cimport QParams, varying
 from quant.core.operands cimport (
-    CONCAT, CONVERT, NOWHERE, STACK, Geometry, grid_of, length_along, measure, result_axis,
+    CONCAT, CONVERT, NOWHERE, STACK, Geometry, describe, grid_of, length_along, measure,
+    result_axis,
 )
 from quant.core.recipe cimport OwnedTable, fits_table, native_dtype
 from quant.core.rules cimport Rule, find_rule
@@ -35,6 +36,12 @@ cnp.import_array()
 include "result.pxi"
 include "kept.pxi"
 include "conversions.pxi"
+
+
+def rehearse(tensors, bint is_stack, axis, qparams, dtype, rounding):
+    """A join's recipe, or its refusal, without its work. Unlike a plan, it may look at values."""
+    return prepare(describe(tensors), STACK if is_stack else CONCAT, axis, qparams, dtype, rounding,
+                   NULL)
 
 
 cdef Recipe prepare(Operands inputs, Kind kind, object axis, object qparams, object dtype,
