@@ -16,12 +16,13 @@ from setuptools.errors import CompileError, LinkError
 # isort: split
 from distutils.unixccompiler import UnixCCompiler  # setuptools provides it
 
+CHECKED = os.environ.get("QUANT_BOUNDS_CHECKS") == "1"
 # Contraction would let the compiler choose how values are rounded. The two that follow it change
 # no result; they let plain loops be vectorized.
 FLAGS = ["-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 # The inlined memset that clears each new object is several times slower than the C library's.
 PLANNER_FLAGS = ["-O2", "-fno-builtin-memset", "-fno-plt"]
-KERNEL_FLAGS = ["-O3"]
+KERNEL_FLAGS = ["-O1" if CHECKED else "-O3"]  # with sanitizers, -O3 takes minutes
 FORCED_INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c"]
 AVX512_FLAGS = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi")]
@@ -45,7 +46,6 @@ NUMPY_HEADERS = (
     else numpy.get_include()
 )
 SUPPORT = "quant.platform.cython_support"
-CHECKED = os.environ.get("QUANT_BOUNDS_CHECKS") == "1"
 
 
 def extension(source: Path, flags: list[str]) -> Extension:
