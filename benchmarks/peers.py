@@ -13,7 +13,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 import cv2
-import models
+import model_builders
 import numpy as np
 import onnxruntime
 import openvino
@@ -103,11 +103,13 @@ def with_pytorch(case: Case, arrays: Arrays, out: np.ndarray, threads: int) -> C
 def with_onnx_runtime(case: Case, arrays: Arrays, out: np.ndarray, threads: int) -> Calls:
     feed = {f"x{index}": array for index, array in enumerate(arrays)}
     if case.converts:
-        model = models.onnx_join(case.tensors(arrays), case.axis, case.grids[-1], "qoperator")
+        model = model_builders.onnx_join(
+            case.tensors(arrays), case.axis, case.grids[-1], "qoperator"
+        )
     else:
         inputs = {name: (array.dtype, array.shape) for name, array in feed.items()}
         nodes = [("Concat", list(feed), "y", {"axis": case.axis})]
-        model = models.onnx_model(nodes, inputs, {"y": (out.dtype, out.shape)}, {})
+        model = model_builders.onnx_model(nodes, inputs, {"y": (out.dtype, out.shape)}, {})
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
@@ -157,7 +159,7 @@ def with_litert(case: Case, arrays: Arrays, out: np.ndarray, threads: int) -> Ca
             operators.append(("QUANTIZE", [index], [len(tensors)], None))
             tensors.append((case.shapes[index], target))
     operators.append(("CONCATENATION", joined, [result], case.axis))
-    content = models.tflite_model(tensors, operators, range(result), [result])
+    content = model_builders.tflite_model(tensors, operators, range(result), [result])
     interpreter = Interpreter(model_content=content, num_threads=threads)
     interpreter.allocate_tensors()
 

@@ -158,3 +158,15 @@ def test_grids_are_chosen_block_by_block(rng, dtype):
             assert_same(
                 quant.quantize(x, dtype="float8_e4m3fn", block=block).scale, np.float32(scale)
             )
+
+
+@pytest.mark.usefixtures("three_threads")
+@pytest.mark.parametrize("size", [16, 32, 64, 128, 256])
+def test_groups_of_whole_vectors(rng, size):
+    """Their parameters are read in place, wherever a thread or a row starts."""
+    for dtype, shape, rows in [("int4", (37, 2048), 1), ("float8_e4m3fn", (19, 3003), 8)]:
+        for offset in (False, True):
+            tensor = formats.tensor(rng, shape, dtype, (rows, size), offset=offset, signed=offset)
+            grid = formats.grid(rng, "uint4", shape, (rows, 32), offset=offset)
+            assert_same(tensor.dequantize(), real(tensor))
+            assert_same(quant.requantize(tensor, grid), quantized(real(tensor), grid))

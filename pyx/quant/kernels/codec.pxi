@@ -16,7 +16,9 @@ cdef inline void decode_as(const char* source, Traits row, bint is_plain, const 
                            int count, char* floats, bint streams) noexcept nogil:
     cdef Column scales = spread.columns[SCALES], zeros = spread.columns[ZEROS]
     cdef Column offsets = spread.columns[OFFSETS]
-    cdef vfloat scale = load_column(scales, 0), zero = load_column(zeros, 0), x
+    cdef vfloat scale = f_splat(scales.values[0]), zero = f_splat(zeros.values[0]), x
+    cdef Py_ssize_t phase = spread.phase
+    cdef int shift = spread.shift
     cdef bint has_offset = spread.grid.offset != 0
     cdef Py_ssize_t pair, k, at
     for pair in range(count // (2 * LANES)):
@@ -24,11 +26,12 @@ cdef inline void decode_as(const char* source, Traits row, bint is_plain, const 
             at = (2 * pair + k) * LANES
             x = load_floats(source + at * (row.bits + 7 >> 3), row)
             if row.family != FLOAT:
-                if not is_plain:
-                    scale, zero = load_column(scales, at), load_column(zeros, at)
+                if not is_plain and (k * LANES % GRANULE == 0 or not shift):
+                    scale = load_column(scales, at, shift, phase)
+                    zero = load_column(zeros, at, shift, phase)
                 x = (x - zero if row.family == INTEGER_CODE else x) * scale
                 if not is_plain and has_offset:
-                    x = x + load_column(offsets, at)
+                    x = x + load_column(offsets, at, shift, phase)
             put(floats + 4 * at, v_from_floats(x), streams)
 
 
@@ -61,7 +64,9 @@ cdef inline bint encode_as(const char* floats, Formula formula, Divisor divisor,
                            Traits row, bint streams) noexcept nogil:
     cdef Column scales = spread.columns[SCALES], zeros = spread.columns[ZEROS]
     cdef Column offsets = spread.columns[OFFSETS]
-    cdef vfloat scale = load_column(scales, 0), zero = load_column(zeros, 0), x
+    cdef vfloat scale = f_splat(scales.values[0]), zero = f_splat(zeros.values[0]), x
+    cdef Py_ssize_t phase = spread.phase
+    cdef int shift = spread.shift
     cdef vfloat totals[4]
     cdef vint codes[4]
     cdef vint is_pruned
@@ -74,9 +79,11 @@ cdef inline bint encode_as(const char* floats, Formula formula, Divisor divisor,
             at = vector * VEC + k * LANES
             x = f_load(floats + 4 * at)
             if divisor >= VARIED:
-                scale, zero = load_column(scales, at), load_column(zeros, at)
+                scale = load_column(scales, at, shift, phase)
+                zero = load_column(zeros, at, shift, phase)
             if divisor == UNUSUAL:  # on a scale of zero, any number is 0 / 1
-                x, is_pruned = x - load_column(offsets, at), i_equal_floats(scale, f_splat(0))
+                x = x - load_column(offsets, at, shift, phase)
+                is_pruned = i_equal_floats(scale, f_splat(0))
                 x = f_from_bits(i_from_bits(x) & ~(is_pruned & i_equal_floats(x, x)))
                 scale = f_from_bits(i_from_bits(scale) | is_pruned & bits_of(1))
             if family == FLOAT_CODE:

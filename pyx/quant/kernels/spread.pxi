@@ -4,6 +4,7 @@ cdef enum:
     SCALES = 0
     ZEROS = 1
     OFFSETS = 2
+    GRANULE = 16  # elements, a multiple of LANES
 
 # One parameter of a chunk's elements. A mask of 0 gives them all the first vector.
 cdef struct Column:
@@ -14,13 +15,19 @@ cdef struct Spread:
     const Grid* grid
     bint varies  # within the chunk
     Py_ssize_t period  # unless 0, `many` holds a chunk that starts anywhere in one of these
+    # Unless 0, a column has one value for each block of 2^shift elements, and no granule spans two.
+    int shift
+    Py_ssize_t phase  # elements of the first block that lie before the chunk
     Column columns[3]
     float one[3][LANES]
     Blocks blocks
     float many[3][2 * CHUNK + LANES]
 
 
-cdef inline vfloat load_column(Column column, Py_ssize_t at) noexcept nogil:
+cdef inline vfloat load_column(Column column, Py_ssize_t at, int shift,
+                               Py_ssize_t phase) noexcept nogil:
+    if shift:
+        return f_splat(column.values[at + phase >> shift & column.mask])
     return f_load(column.values + (at & column.mask))
 
 
@@ -34,7 +41,7 @@ cdef inline void set_one(Spread* spread, int kind, float value) noexcept nogil:
 
 
 cdef inline void start_spread(Spread* spread, const Grid* grid) noexcept nogil:
-    spread.grid, spread.period, spread.varies = grid, 0, False
+    spread.grid, spread.period, spread.varies, spread.shift, spread.phase = grid, 0, False, 0, 0
     set_one(spread, SCALES, grid.scale)
     set_one(spread, ZEROS, grid.zero)
     set_one(spread, OFFSETS, grid.offset)
@@ -70,13 +77,21 @@ cdef void move_spread(Spread* spread, Py_ssize_t start, int count) noexcept nogi
     cdef Place place = locate(&spread.blocks, start)
     cdef const float* values
     cdef int kind
+    cdef Level line = spread.blocks.levels[0]
     spread.varies = count > place.in_block
+    spread.shift, spread.phase = 0, line.block - place.in_block
+    if (spread.varies and line.stride == 1 and line.block & line.block - 1 == 0
+            and place.in_block % GRANULE == 0 and max(count, VEC) <= place.in_line):
+        while 1 << spread.shift < line.block:
+            spread.shift += 1
     for kind in range(3):
         values = parameters(spread.grid, kind)
         if not values:
             continue
         if not spread.varies:
             set_one(spread, kind, values[place.channel])
+        elif spread.shift:
+            spread.columns[kind] = Column(values + place.channel, -1)
         elif spread.period:
             spread.columns[kind] = Column(&spread.many[kind][start % spread.period], -1)
         else:
