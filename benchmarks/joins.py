@@ -150,7 +150,11 @@ def main() -> None:
     elif options.write:
         draw_chart(results)
     section = options.suite + (f" {isa}" if "QUANT_ISA" in os.environ else "")
-    publish(section, f"{text}\n\n{table(HEADER, [result.row() for result in shown])}")
+    text += f"\n\n{table(HEADER, [result.row() for result in shown])}"
+    if options.suite == "real":  # its data is not in the repository
+        print(text)
+    else:
+        publish(section, text)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def micros(time: float) -> str:
 
 
 def size_text(size: float) -> str:
-    power = min(int(math.log10(max(size, 1))) // 3, 3)
+    power = min(int(math.log10(max(size * 1.0005, 1))) // 3, 3)  # as rounded to three digits
     return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB')[power]}"
 
 
